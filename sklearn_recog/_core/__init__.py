@@ -1,0 +1,46 @@
+"""Batch in, batch out: validation, file reading, the per-image map, compiling."""
+
+# scikit-learn keeps its constraint classes private; only this line depends on where.
+from sklearn.utils._param_validation import HasMethods, Interval, Options, StrOptions
+
+from ._batch import Batch, object_array
+from ._compile import kernel
+from ._estimator import MEMORY_CONSTRAINT, ImageEstimator, fit_method, public
+from ._parallel import parallel_map
+from ._resize import resize, resize_points, scaled_shape
+from ._source import Source
+from ._targets import (
+    check_length,
+    check_reject_label,
+    coordinate_rows,
+    encode_labels,
+    per_image,
+    read_label_maps,
+    with_rejects,
+)
+
+__all__ = [
+    "MEMORY_CONSTRAINT",
+    "Batch",
+    "HasMethods",
+    "ImageEstimator",
+    "Interval",
+    "Options",
+    "Source",
+    "StrOptions",
+    "check_length",
+    "check_reject_label",
+    "coordinate_rows",
+    "encode_labels",
+    "fit_method",
+    "kernel",
+    "object_array",
+    "parallel_map",
+    "per_image",
+    "public",
+    "read_label_maps",
+    "resize",
+    "resize_points",
+    "scaled_shape",
+    "with_rejects",
+]

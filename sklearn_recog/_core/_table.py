@@ -1,0 +1,69 @@
+"""Tables of flattened images: their shape and their one white level."""
+
+import math
+from collections.abc import Sequence
+from numbers import Integral
+
+import numpy as np
+
+from ._files import check_size, naming
+from ._intensity import Levels, extremes, guess_levels, magnitude
+
+_WIDEST_ROW = 15
+# A later table has another white level if the rule says so and it is this many
+# times brighter or darker; a handful of values can be that dark by chance.
+_PLAINLY_OTHER = 8
+_FEWEST_TELLING_VALUES = 64
+
+
+def as_stack(
+    table: np.ndarray, image_shape: Sequence[int] | None, any_width: bool
+) -> np.ndarray:
+    """View the rows of `table` as images."""
+    n_images, n_columns = table.shape
+    if image_shape is None:
+        if n_columns > _WIDEST_ROW and not any_width:
+            raise ValueError(
+                f"X is a 2-D array of shape {table.shape}. If it is one picture, pass "
+                "[image]; if each row is a flattened image, set image_shape=."
+            )
+        return table[:, np.newaxis]
+    if (
+        len(image_shape) not in (2, 3)
+        or not all(isinstance(side, Integral) and side > 0 for side in image_shape)
+        or math.prod(image_shape) != n_columns
+    ):
+        raise ValueError(
+            f"image_shape={image_shape!r} must be (H, W) or (H, W, C) with as many "
+            f"values as X has features, {n_columns}."
+        )
+    with naming("the images of X"):
+        check_size(*image_shape[:2])
+    return table.reshape(n_images, *image_shape)
+
+
+def table_levels(table: np.ndarray) -> Levels:
+    """Guess one pair of levels for all rows, which must be finite."""
+    try:
+        return guess_levels(table)
+    except ValueError:
+        for index, row in enumerate(table):
+            with naming(f"image {index} of X"):
+                extremes(row)
+        raise
+
+
+def check_same_levels(
+    table: np.ndarray, levels: Levels, fit_levels: Levels, fit_magnitude: float
+) -> None:
+    """Refuse a table that is plainly in other units than the one `fit` saw."""
+    if levels == fit_levels or fit_magnitude == 0:
+        return
+    ratio = magnitude(table) / fit_magnitude
+    darker = 0 < ratio < 1 / _PLAINLY_OTHER and table.size >= _FEWEST_TELLING_VALUES
+    if darker or ratio > _PLAINLY_OTHER:
+        raise ValueError(
+            f"This table seems to run from {levels[0]:g} to {levels[1]:g}, but fit saw "
+            f"one from {fit_levels[0]:g} to {fit_levels[1]:g}. Scale it likewise or, "
+            "if the units are the same, state them with data_range=."
+        )

@@ -1,0 +1,127 @@
+"""Targets that follow the images: labels, label maps, boxes and points."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import assert_all_finite, column_or_1d
+
+from ._files import Picture, naming, upright
+
+
+def check_length(values: Any, n_images: int, name: str) -> None:
+    """Raise unless `values` has one entry an image."""
+    if len(values) != n_images:
+        raise ValueError(
+            f"Found inconsistent numbers of samples: {name} has {len(values)} entries "
+            f"for {n_images} images, and needs one for each."
+        )
+
+
+def _require(values: Any, name: str) -> None:
+    if values is None:
+        raise ValueError(
+            f"This call requires {name} to be passed, but the target {name} is None."
+        )
+
+
+def encode_labels(y: Any, n_images: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the sorted classes and each image's index among them."""
+    _require(y, "y")
+    y = column_or_1d(y, warn=True)
+    check_length(y, n_images, "y")
+    assert_all_finite(y, input_name="y")
+    check_classification_targets(y)
+    return np.unique(y, return_inverse=True)
+
+
+def check_reject_label(reject_label: Any, classes: np.ndarray) -> None:
+    """Raise unless `reject_label` is None, or like the labels and not among them."""
+    if reject_label is None:
+        return
+    if isinstance(reject_label, str) != isinstance(classes[0], str):
+        kind = "a string" if isinstance(classes[0], str) else "a number"
+        raise ValueError(f"reject_label={reject_label!r} must be {kind}, like y.")
+    if reject_label in classes.tolist():
+        raise ValueError(f"reject_label={reject_label!r} is one of the labels in y.")
+
+
+def with_rejects(
+    labels: np.ndarray, rejected: np.ndarray, reject_label: Any
+) -> np.ndarray:
+    """Put `reject_label` where `rejected`, in a dtype wide enough to hold it."""
+    return np.where(rejected, np.asarray(reject_label), labels)
+
+
+def coordinate_rows(
+    values: Any, n_images: int, name: str, shape: tuple[int | None, ...]
+) -> np.ndarray:
+    """Return floats ``(n_images, *shape)``; None in `shape` is any length.
+
+    NaN marks what is absent.
+    """
+    _require(values, name)
+    with naming(name):
+        rows = np.array(values, dtype=np.float64, ndmin=1)
+    check_length(rows, n_images, name)
+    if rows.ndim != len(shape) + 1 or any(
+        wanted not in (None, side)
+        for wanted, side in zip(shape, rows.shape[1:], strict=True)
+    ):
+        sides = ", ".join("k" if side is None else str(side) for side in shape)
+        raise ValueError(f"{name} must have shape (n, {sides}); got {rows.shape}.")
+    if np.isinf(rows).any():
+        raise ValueError(f"{name} contains infinity; mark what is absent with NaN.")
+    return rows
+
+
+def per_image(values: Any, n_images: int, name: str = "y") -> list:
+    """Return a list with one unread entry an image, by position."""
+    _require(values, name)
+    if isinstance(values, Picture):
+        raise ValueError(f"{name} must hold one entry an image; pass one as [entry].")
+    if not isinstance(values, list | tuple):
+        values = np.atleast_1d(np.asarray(values))
+    check_length(values, n_images, name)
+    return list(values)
+
+
+def read_label_maps(entry: Any, shape: tuple[int, ...], name: str) -> np.ndarray:
+    """Return one image's label maps as integers ``(k, H, W)``, values unchanged.
+
+    `entry` is a map, a flat map, a file, or several of these. One label stands for
+    one region in an image one pixel high. Colours become ``0xRRGGBB``.
+    """
+    with naming(name):
+        maps = _label_maps(entry, (shape[0], shape[1]))
+        if maps.dtype.kind not in "iu":
+            whole = maps.astype(np.float64)
+            if not (np.isfinite(whole).all() and (whole == np.rint(whole)).all()):
+                raise ValueError("labels must be whole numbers, without NaN or inf")
+            maps = whole.astype(np.int64)
+        return maps
+
+
+def _label_maps(entry: Any, shape: tuple[int, int]) -> np.ndarray:
+    if isinstance(entry, Picture):
+        with upright(entry) as image:
+            entry = np.asarray(image.convert("L") if image.mode == "LA" else image)
+    if isinstance(entry, list | tuple) or getattr(entry, "dtype", None) == np.dtype(
+        "O"
+    ):
+        if len(entry) == 0:
+            raise ValueError("it holds no label map")
+        if isinstance(entry[0], Picture) or np.ndim(entry[0]) > 1:
+            return np.concatenate([_label_maps(one, shape) for one in entry])
+    maps = np.asarray(entry)
+    if maps.ndim == 0 and shape[0] == 1:
+        return np.full((1, *shape), maps)
+    if maps.shape[-2:] == shape or maps.shape[-1:] == (shape[0] * shape[1],):
+        return maps.reshape(-1, *shape)
+    if maps.shape in ((*shape, 3), (*shape, 4)) and maps.dtype == np.uint8:
+        red, green, blue = (maps[np.newaxis, ..., band] for band in range(3))
+        if np.array_equal(red, green) and np.array_equal(red, blue):
+            return red
+        return red.astype(np.int32) << 16 | green.astype(np.int32) << 8 | blue
+    found = "one label" if maps.ndim == 0 else f"shape {maps.shape}"
+    raise ValueError(f"expected label maps of shape {shape}, got {found}")

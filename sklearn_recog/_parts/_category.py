@@ -1,0 +1,155 @@
+"""The base of classifiers that hold one part model for each category."""
+
+from typing import Any
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+from scipy.special import log_softmax, softmax
+from sklearn.base import ClassifierMixin, TransformerMixin
+
+from .._core import Batch, ImageEstimator, encode_labels
+
+
+class CategoryClassifier(ClassifierMixin, TransformerMixin, ImageEstimator):
+    """Decide among categories from one score a category.
+
+    A subclass's `fit` calls `_fit_classes`, learns a model for each entry of
+    ``object_classes_`` against all other images, then calls `_fit_temperature`.
+    """
+
+    background_label: Any
+
+    _parameter_constraints = {
+        **ImageEstimator._parameter_constraints,
+        "background_label": "no_validation",  # type: ignore[dict-item]
+    }
+
+    def _object_scores(self, batch: Batch) -> np.ndarray:
+        """Score ``(n_images, n_object_classes)``: above 0 where the object is seen.
+
+        -inf says that the image is blank or too small for that model.
+        """
+        raise NotImplementedError
+
+    def _fit_classes(self, y: Any, n_images: int) -> np.ndarray:
+        """Set the classes; return each image's object class, -1 for background."""
+        self.classes_, codes = encode_labels(y, n_images)
+        if len(self.classes_) < 2:
+            raise ValueError(
+                "y holds only one class; add images of another, such as 'background'."
+            )
+        is_object = ~self._is_background(self.classes_.tolist())
+        self._object_columns_ = np.flatnonzero(is_object)
+        self.object_classes_ = self.classes_[is_object]
+        self._default_column_ = int(
+            np.bincount(codes).argmax() if is_object.all() else is_object.argmin()
+        )
+        return np.where(is_object, np.cumsum(is_object) - 1, -1)[codes]
+
+    def _is_background(self, labels: list) -> np.ndarray:
+        wanted = self.background_label
+        if isinstance(wanted, str) and wanted == "auto":
+            found = [str(label).lower() == "background" for label in labels]
+            if sum(found) > 1:
+                raise ValueError(
+                    "Several classes are named 'background'; merge them or choose "
+                    "one with background_label=."
+                )
+        else:
+            found = [label == wanted for label in labels]
+            if wanted is not None and not any(found):
+                raise ValueError(f"background_label={wanted!r} is not among {labels}.")
+        return np.array(found)
+
+    def _fit_temperature(self, object_scores: np.ndarray, objects: np.ndarray) -> None:
+        """Calibrate on scores, held out if possible, and `_fit_classes`'s result."""
+        scores = self._class_scores(object_scores)
+        codes = np.append(self._object_columns_, self._default_column_)[objects]
+        # Platt's soft targets keep the temperature finite on separable scores.
+        n_classes = scores.shape[1]
+        doubt = 1 / (np.bincount(codes)[codes, np.newaxis] + n_classes)
+        targets = doubt + np.eye(n_classes)[codes] * (1 - n_classes * doubt)
+        spread = float(np.ptp(scores, axis=1).mean()) or 1.0
+
+        def loss(log_temperature: float) -> float:
+            logits = scores / (spread * np.exp(log_temperature))
+            return -float((targets * log_softmax(logits, axis=1)).sum())
+
+        best = minimize_scalar(loss, bounds=(-5, 5), method="bounded")
+        self.temperature_ = spread * float(np.exp(best.x))
+
+    def _class_scores(self, object_scores: np.ndarray) -> np.ndarray:
+        """Finite scores with a column for each class; the background's is 0."""
+        seen = np.isfinite(object_scores)
+        if not hasattr(self, "_lowest_score_"):
+            self._lowest_score_ = float(object_scores[seen].min(initial=-1.0))
+        lowest = np.min(
+            object_scores,
+            axis=1,
+            keepdims=True,
+            where=seen,
+            initial=self._lowest_score_,
+        )
+        scores = np.zeros((len(object_scores), len(self.classes_)))
+        scores[:, self._object_columns_] = np.where(seen, object_scores, lowest - 1)
+        scores[~seen.any(axis=1), self._default_column_] = 0
+        return scores
+
+    def _chosen_object(self, label: Any) -> int | None:
+        """The object class that ``label=`` asks for; None for each image's best."""
+        objects = self.object_classes_.tolist()
+        if label is None:
+            return len(objects) - 1 if len(self.classes_) == 2 else None
+        if label not in objects:
+            raise ValueError(f"label={label!r} is not among the objects {objects}.")
+        return objects.index(label)
+
+    def _scores(self, X: Any) -> np.ndarray:
+        return self._class_scores(self._object_scores(self._batch(X)))
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Score each image for each class.
+
+        Parameters
+        ----------
+        X : batch of images
+
+        Returns
+        -------
+        scores : ndarray of shape (n_images,) or (n_images, n_classes)
+            With two classes one score, positive for ``classes_[1]``.
+        """
+        scores = self._scores(X)
+        return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Name the category of each image.
+
+        Parameters
+        ----------
+        X : batch of images
+
+        Returns
+        -------
+        labels : ndarray of shape (n_images,)
+        """
+        best = self._scores(X).argmax(axis=1)
+        return self.classes_[best]
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Give the softmax of the class scores at the fitted temperature.
+
+        Parameters
+        ----------
+        X : batch of images
+
+        Returns
+        -------
+        probabilities : ndarray of shape (n_images, n_classes)
+        """
+        return softmax(self._scores(X) / self.temperature_, axis=1)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.poor_score = True  # blobs have no parts
+        return tags

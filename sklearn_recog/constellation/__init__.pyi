@@ -1,0 +1,1 @@
+from ._model import ConstellationModel as ConstellationModel

@@ -1,0 +1,3 @@
+from ._eigenfaces import EigenfaceClassifier as EigenfaceClassifier
+from ._eigenfaces_cv import EigenfaceClassifierCV as EigenfaceClassifierCV
+from ._fisherfaces import FisherfaceClassifier as FisherfaceClassifier

@@ -1,0 +1,3 @@
+from ._base import Match as Match
+from ._hausdorff import HausdorffMatcher as HausdorffMatcher
+from ._sift import SIFTMatcher as SIFTMatcher

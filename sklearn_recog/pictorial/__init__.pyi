@@ -1,0 +1,3 @@
+from ._detector import PictorialStructureDetector as PictorialStructureDetector
+from ._pose import PoseEstimator as PoseEstimator
+from ._silhouette_pose import SilhouettePoseEstimator as SilhouettePoseEstimator

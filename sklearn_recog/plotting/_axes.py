@@ -1,0 +1,48 @@
+"""What the Displays share: axes, and pictures under the drawing."""
+
+from typing import Any
+
+import numpy as np
+
+from .._core import Source, resize, scaled_shape
+from .._core._intensity import stated_levels
+
+_LONGEST_SIDE = 2000
+
+
+def pyplot() -> Any:
+    """Import ``matplotlib.pyplot``, or say how to get it."""
+    try:
+        import matplotlib.pyplot as plt
+    except ImportError as error:
+        raise ImportError(
+            "Displays need matplotlib: install sklearn_recog with its plot extra."
+        ) from error
+    return plt
+
+
+def get_axes(ax: Any = None) -> Any:
+    """Return `ax`, or the axes of a new figure."""
+    return pyplot().subplots(layout="constrained")[1] if ax is None else ax
+
+
+def read_image(estimator: Any, image: Any) -> np.ndarray:
+    """Read one array, Pillow image or path as `estimator` does: grey or RGB, 0-255."""
+    levels = stated_levels(getattr(estimator, "data_range", None))
+    bands = Source(image, 0, levels).read("bands")
+    return bands if bands.shape[2] == 3 else bands.mean(axis=2)
+
+
+def show_image(ax: Any, image: np.ndarray) -> Any:
+    """Draw a 0-255 picture so that (row, col) lands at ``x=col, y=row``."""
+    height, width = image.shape[:2]
+    factor = min(1, _LONGEST_SIDE / max(height, width))
+    shown = resize(np.asarray(image, np.float32), scaled_shape(image.shape, factor))
+    ax.set_axis_off()
+    return ax.imshow(
+        shown.clip(0, 255).round().astype(np.uint8),
+        cmap="gray",
+        vmin=0,
+        vmax=255,
+        extent=(-0.5, width - 0.5, height - 0.5, -0.5),
+    )

@@ -1,0 +1,183 @@
+"""Histograms of gradient orientation on a grid of cells, locally normalised.
+
+The channels are those of Felzenszwalb, Girshick, McAllester and Ramanan (2010).
+"""
+
+import numpy as np
+
+from .._core import kernel
+
+_CLIP = np.float32(0.2)
+# Odd polynomial for arctan on [0, 1], in turns; it is off by less than 0.04 degrees.
+_ARCTAN = tuple(np.float32(c / (2 * np.pi)) for c in (0.995354, -0.288679, 0.079331))
+
+
+def n_channels(n_orientations: int) -> int:
+    """The number of channels that `gradient_histograms` gives."""
+    return 3 * n_orientations + 4
+
+
+def gradient_histograms(
+    image: np.ndarray,
+    cell: int,
+    n_orientations: int = 9,
+    padding: tuple[int, int] = (0, 0),
+    contrast_floor: float = 2.0,
+) -> np.ndarray:
+    """Describe a grey ``(H, W)`` or colour ``(H, W, C)`` image in units of 0-255.
+
+    Returns float32 ``(channels, rows, cols)``: ``round(H / cell)`` rows, at least
+    one, between ``padding[0]`` rows of zeros on each side; columns likewise. The
+    channels are ``2 * n_orientations`` signed directions, starting from "brighter
+    to the right" and turning towards "brighter below"; `n_orientations` unsigned
+    ones; and four of gradient energy. Normalisation does not amplify gradients
+    weaker than about `contrast_floor` grey levels.
+    """
+    bands = image[np.newaxis] if image.ndim == 2 else np.moveaxis(image, 2, 0)
+    bands = np.require(bands, np.float32, ["C", "W"])
+    rows, cols = (max(1, (side + cell // 2) // cell) for side in image.shape[:2])
+    votes = np.zeros((2 * n_orientations, rows + 3, cols + 3), np.float32)
+    _vote(bands, int(cell), votes)
+    shape = (n_channels(n_orientations), rows + 2 * padding[0], cols + 2 * padding[1])
+    features = np.zeros(shape, np.float32)
+    _normalise(votes, np.float32((contrast_floor * cell**2) ** 2 + 1e-6), features)
+    return features
+
+
+@kernel(fastmath=True)
+def _row_gradients(
+    bands: np.ndarray, row: int, down: np.ndarray, right: np.ndarray
+) -> None:
+    """Central differences of one row, in the band where they are strongest."""
+    n_bands, height, width = bands.shape
+    down[:] = 0
+    right[:] = 0
+    padded = np.empty(width + 2, np.float32)
+    for band in range(n_bands):
+        above = bands[band, max(row - 1, 0)]
+        below = bands[band, min(row + 1, height - 1)]
+        line = bands[band, row]
+        for x in range(width):
+            padded[x + 1] = line[x]
+        padded[0], padded[width + 1] = line[0], line[width - 1]
+        for x in range(width):
+            dy, dx = below[x] - above[x], padded[x + 2] - padded[x]
+            best_dy, best_dx = down[x], right[x]
+            stronger = dy * dy + dx * dx > best_dy * best_dy + best_dx * best_dx
+            down[x] = dy if stronger else best_dy
+            right[x] = dx if stronger else best_dx
+
+
+@kernel(fastmath=True)
+def _to_polar(down: np.ndarray, right: np.ndarray) -> None:
+    """Overwrite `down` with the magnitude and `right` with the angle in turns."""
+    for x in range(len(down)):
+        dy, dx = down[x], right[x]
+        ratio = min(abs(dy), abs(dx)) / max(abs(dy), abs(dx), np.float32(1e-20))
+        square = ratio * ratio
+        turn = ratio * (_ARCTAN[0] + square * (_ARCTAN[1] + square * _ARCTAN[2]))
+        turn = np.float32(0.25) - turn if abs(dy) > abs(dx) else turn
+        turn = np.float32(0.5) - turn if dx < 0 else turn
+        right[x] = np.float32(1) - turn if dy < 0 else turn
+        down[x] = np.sqrt(dy * dy + dx * dx)
+
+
+@kernel(fastmath=True)
+def _vote(bands: np.ndarray, cell: int, votes: np.ndarray) -> None:
+    """Share each gradient among two directions and four cells.
+
+    `votes` has one spare cell before the grid and two after it, on both axes.
+    """
+    height, width = bands.shape[1:]
+    n_bins, rows, cols = votes.shape
+    flat = votes.reshape(-1)
+    one, plane, line = np.uint64(1), np.uint64(rows * cols), np.uint64(cols)
+    lefts, right_shares = np.empty(width, np.uint32), np.empty(width, np.float32)
+    for x in range(width):
+        place = (x + 0.5) / cell + 0.5
+        lefts[x], right_shares[x] = int(place), place - int(place)
+    magnitudes, turns = np.empty(width, np.float32), np.empty(width, np.float32)
+    for y in range(height):
+        _row_gradients(bands, y, magnitudes, turns)
+        _to_polar(magnitudes, turns)
+        place = (y + 0.5) / cell + 0.5
+        start, lower_share = np.uint64(int(place) * cols), np.float32(place % 1)
+        for x in range(width):
+            direction = turns[x] * np.float32(n_bins)
+            # The bounds also hold where huge intensities have overflowed.
+            first = min(np.uint64(np.int32(direction)), np.uint64(n_bins - 1))
+            second = first + one if first + one < np.uint64(n_bins) else np.uint64(0)
+            share = magnitudes[x] * (direction - np.float32(first))
+            for index, weight in ((first, magnitudes[x] - share), (second, share)):
+                at = index * plane + start + lefts[x]
+                right = weight * right_shares[x]
+                left = weight - right
+                flat[at] += left - left * lower_share
+                flat[at + one] += right - right * lower_share
+                flat[at + line] += left * lower_share
+                flat[at + line + one] += right * lower_share
+
+
+@kernel(fastmath=True)
+def _block_gains(votes: np.ndarray, floor: float) -> np.ndarray:
+    """One over the norm of each 2x2 block, flat, by the block's first cell."""
+    n_bins, rows, cols = votes.shape
+    size = rows * cols
+    energy = np.zeros(size, np.float32)
+    planes = votes.reshape(n_bins, size)
+    for index in range(n_bins // 2):
+        forward, backward = planes[index], planes[index + n_bins // 2]
+        for at in range(size):
+            energy[at] += (forward[at] + backward[at]) ** 2
+    grid = energy.reshape(rows, cols)
+    for row in range(rows):  # blocks over the edge repeat the outermost cells
+        grid[row, 0], grid[row, cols - 2] = grid[row, 1], grid[row, cols - 3]
+    for col in range(cols):
+        grid[0, col], grid[rows - 2, col] = grid[1, col], grid[rows - 3, col]
+    gains, lower = np.zeros(size, np.float32), energy[cols:]
+    for at in range(size - cols - 1):
+        total = energy[at] + energy[at + 1] + lower[at] + lower[at + 1]
+        gains[at] = np.float32(1) / np.sqrt(total + floor)
+    return gains
+
+
+@kernel(fastmath=True)
+def _normalise(votes: np.ndarray, floor: float, features: np.ndarray) -> None:
+    """Normalise each cell by its four blocks, clip, and sum in both directions."""
+    n_bins, stride = votes.shape[0], votes.shape[2]
+    rows, cols = votes.shape[1] - 3, stride - 3
+    top, left = (features.shape[1] - rows) // 2, (features.shape[2] - cols) // 2
+    size, half = (rows - 1) * stride + cols, n_bins // 2
+    planes = votes.reshape(n_bins, -1)
+    gains = _block_gains(votes, floor)
+    corners = (0, 1, stride, stride + 1)
+    values, result = np.empty(size, np.float32), np.empty(size, np.float32)
+    energies = np.zeros((4, size), np.float32)
+    for channel in range(len(features)):
+        if channel < 3 * half:
+            unsigned = np.float32(channel >= n_bins)
+            own = planes[channel % n_bins, stride + 1 :]
+            opposite = planes[(channel + half) % n_bins, stride + 1 :]
+            for at in range(size):
+                values[at] = own[at] + unsigned * opposite[at]
+                result[at] = 0
+            weight = np.float32((channel < n_bins) / np.sqrt(n_bins))
+            for block in range(4):
+                gain, energy = gains[corners[block] :], energies[block]
+                for at in range(size):
+                    clipped = min(values[at] * gain[at], _CLIP)
+                    result[at] += np.float32(0.5) * clipped
+                    energy[at] += weight * clipped
+        source = result if channel < 3 * half else energies[channel - 3 * half]
+        for row in range(rows):
+            line, target = source[row * stride :], features[channel, top + row, left:]
+            for col in range(cols):
+                target[col] = line[col]
+
+
+def mirror_channels(features: np.ndarray) -> np.ndarray:
+    """Flip features or templates ``(..., channels, rows, cols)`` left to right."""
+    n = (features.shape[-3] - 4) // 3
+    signed, unsigned = (n - np.arange(2 * n)) % (2 * n), -np.arange(n) % n
+    order = np.concatenate([signed, 2 * n + unsigned, 3 * n + np.array([1, 0, 3, 2])])
+    return np.ascontiguousarray(features[..., order, :, ::-1])

@@ -1,0 +1,69 @@
+"""Gradient histograms at many scales, and the way from cells back to pixels."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._core import resize, scaled_shape
+from ._gradients import gradient_histograms
+
+
+class Level(NamedTuple):
+    """The features of one scale.
+
+    Cell ``(i, j)`` spans ``i`` to ``i + 1`` and ``j`` to ``j + 1`` in cell
+    coordinates, so a template at ``(i, j)`` has its centre at ``(i + h/2, j + w/2)``.
+    """
+
+    features: np.ndarray  # (channels, rows, cols), padding included
+    step: np.ndarray  # a cell's height and width in pixels of the image as given
+    padding: tuple[int, int]
+
+    def to_pixels(self, cells: Any) -> np.ndarray:
+        """Carry ``(..., 2)`` cell coordinates to (row, col) of pixel centres."""
+        return np.subtract(cells, self.padding) * self.step - 0.5
+
+    def to_cells(self, points: Any) -> np.ndarray:
+        """The inverse of `to_pixels`."""
+        return np.add(points, 0.5) / self.step + self.padding
+
+    def boxes(self, corners: Any, shape: tuple[int, ...]) -> np.ndarray:
+        """Boxes ``(..., 4)`` of windows of `shape` cells; the image is 0, 0, H, W."""
+        start = np.subtract(corners, self.padding) * self.step
+        return np.concatenate([start, start + self.step * shape], axis=-1)
+
+
+def pyramid_scales(smallest: float, largest: float, per_octave: int) -> np.ndarray:
+    """Resizing factors from `largest` down to no less than `smallest`."""
+    count = int(np.floor(np.log2(largest / smallest) * per_octave + 1e-9)) + 1
+    return largest * 2.0 ** (-np.arange(count) / per_octave)
+
+
+def gradient_pyramid(
+    image: np.ndarray,
+    scales: Iterable[float],
+    cell: int,
+    n_orientations: int = 9,
+    padding: tuple[int, int] = (0, 0),
+    contrast_floor: float = 2.0,
+) -> Iterator[Level]:
+    """Yield a `Level` for each resizing factor; above 1 enlarges.
+
+    Give the factors in falling order: each level is then reduced from one about
+    twice its size, not from the whole image.
+    """
+    sources = [(1.0, image)]
+    for scale in scales:
+        if scale < 0.25 and len(sources) == 1:
+            reduced = resize(image, scaled_shape(image.shape, 2 * scale))
+            sources.append((2 * scale, reduced))
+        sharp = (pixels for size, pixels in sources[::-1] if size >= 1.999 * scale)
+        resized = resize(next(sharp, image), scaled_shape(image.shape, scale))
+        if scale < 1:
+            sources.append((scale, resized))
+        features = gradient_histograms(
+            resized, cell, n_orientations, padding, contrast_floor
+        )
+        step = cell * np.divide(image.shape[:2], resized.shape[:2])
+        yield Level(features, step, padding)

@@ -1,0 +1,129 @@
+"""Boxes drawn on an image."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from .._core import public
+from ._axes import get_axes, read_image, show_image
+
+
+@public
+class DetectionDisplay:
+    """Detections on an image, each with its score or a name.
+
+    Parameters
+    ----------
+    image : ndarray of shape (H, W) or (H, W, 3)
+        The picture, from 0 to 255.
+    detections : array-like of shape (k, 5)
+        Rows of ``(top, left, bottom, right, score)``.
+    labels : sequence of length k, default=None
+        What to write at each box in place of its score.
+    true_boxes : array-like of shape (m, 4), default=None
+        Drawn dashed.
+
+    Attributes
+    ----------
+    ax_ : matplotlib Axes
+    figure_ : matplotlib Figure
+    boxes_ : list of matplotlib Rectangle
+        One for each detection.
+    texts_ : list of matplotlib Text
+
+    Examples
+    --------
+    >>> from skimage import data
+    >>> from sklearn_recog.plotting import DetectionDisplay
+    >>> display = DetectionDisplay(data.astronaut(), [[70, 175, 170, 275, 1.5]]).plot()
+    >>> display.texts_[0].get_text()
+    '1.50'
+    """
+
+    def __init__(
+        self, image: Any, detections: Any, *, labels: Any = None, true_boxes: Any = None
+    ) -> None:
+        self.image = image
+        self.detections = detections
+        self.labels = labels
+        self.true_boxes = true_boxes
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        image: Any,
+        *,
+        true_boxes: Any = None,
+        ax: Any = None,
+        **detect_params: Any,
+    ) -> Self:
+        """Detect in one image and draw the result.
+
+        Parameters
+        ----------
+        estimator : fitted estimator with ``detect``
+        image : array, Pillow image or path
+        true_boxes : array-like of shape (m, 4), default=None
+        ax : matplotlib Axes, default=None
+        **detect_params : dict
+            Passed to ``detect``.
+
+        Returns
+        -------
+        display : DetectionDisplay
+        """
+        detections = estimator.detect([image], **detect_params)[0]
+        picture = read_image(estimator, image)
+        return cls(picture, detections, true_boxes=true_boxes).plot(ax)
+
+    def plot(self, ax: Any = None, *, color: Any = "yellow") -> Self:
+        """Draw the picture and the boxes.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, default=None
+        color : matplotlib color, default="yellow"
+            Of the detections.
+
+        Returns
+        -------
+        display : DetectionDisplay
+        """
+        detections = np.reshape(self.detections, (-1, 5))
+        labels = self.labels
+        if labels is None:
+            labels = [f"{score:.2f}" for score in detections[:, 4]]
+        if len(labels) != len(detections):
+            raise ValueError(
+                f"labels has {len(labels)} entries for {len(detections)} detections."
+            )
+        self.ax_ = ax = get_axes(ax)
+        self.figure_ = ax.figure
+        show_image(ax, np.asarray(self.image))
+        if self.true_boxes is not None:
+            for box in np.reshape(self.true_boxes, (-1, 4)):
+                _draw_box(ax, box, edgecolor="cyan", linestyle="--")
+        self.boxes_ = [_draw_box(ax, row[:4], edgecolor=color) for row in detections]
+        self.texts_ = [
+            ax.text(
+                max(left, 0),
+                max(top, 0),
+                str(label),
+                color=color,
+                fontsize="small",
+                verticalalignment="bottom",
+                bbox={"facecolor": "black", "alpha": 0.6, "pad": 1, "linewidth": 0},
+                parse_math=False,
+            )
+            for (top, left), label in zip(detections[:, :2], labels, strict=True)
+        ]
+        return self
+
+
+def _draw_box(ax: Any, box: np.ndarray, **style: Any) -> Any:
+    from matplotlib.patches import Rectangle
+
+    top, left, bottom, right = box - 0.5  # a pixel's edge is half a pixel before it
+    rectangle = Rectangle((left, top), right - left, bottom - top, fill=False, **style)
+    return ax.add_artist(rectangle)  # unlike add_patch, keeps the limits

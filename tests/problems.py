@@ -1,0 +1,174 @@
+"""A small, solvable problem for each public estimator."""
+
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from skimage import data
+from sklearn.base import clone
+
+import sklearn_recog
+from sklearn_recog import datasets
+
+ESTIMATORS = sorted(name for name in sklearn_recog.__all__ if name[0].isupper())
+
+
+class Problem(NamedTuple):
+    """Training data, other images with their targets, and a score to beat."""
+
+    X: Any
+    y: Any
+    queries: np.ndarray
+    truth: Any = None
+    floor: float | None = None
+
+
+@cache
+def faces():
+    """Six faces, each seen six times under noise and a shift."""
+    rng = np.random.default_rng(0)
+    y = np.tile(np.arange(6), 6)
+    shifted = [np.roll(data.lfw_subset()[i], rng.integers(2), axis=1) for i in y]
+    X = (255 * np.array(shifted) + rng.normal(0, 5, (36, 25, 25))).clip(0, 255)
+    X, y = X.astype(np.uint8), np.array(list("abcdef"))[y]
+    return Problem(X[:30], y[:30], X[30:], y[30:], 0.8)
+
+
+@cache
+def regions():
+    X, y = datasets.make_region_scenes(15, shape=(60, 80), random_state=0)
+    return Problem(X[:12], y[:12], X[12:], y[12:], 0.5)
+
+
+@cache
+def objects():
+    X, y = datasets.make_part_scenes(
+        48, shape=(72, 88), n_clutter=1, return_X_y=True, random_state=0
+    )
+    return Problem(X[:40], y[:40], X[40:], y[40:], 0.7)
+
+
+@cache
+def windows():
+    scenes = datasets.make_part_scenes(44, shape=(72, 88), n_clutter=1, random_state=0)
+    centres = np.nan_to_num(scenes.parts.mean(axis=1), nan=36).round().astype(int)
+    corners = (centres - 24).clip(0, (24, 40))
+    patches = np.array(
+        [
+            image[top : top + 48, left : left + 48]
+            for image, (top, left) in zip(scenes.data, corners, strict=True)
+        ]
+    )
+    y = (scenes.target == "cart").astype(int)
+    return Problem(patches[:40], y[:40], scenes.data[40:], y[40:], 0.7)
+
+
+@cache
+def joints():
+    scenes = datasets.make_part_scenes(
+        20, classes=["cart"], shape=(72, 88), n_clutter=1, random_state=0
+    )
+    X, y = scenes.data, scenes.parts
+    return Problem(X[:17], y[:17], X[17:], y[17:], 0.5)
+
+
+@cache
+def silhouettes():
+    X, y = datasets.make_silhouettes(23, random_state=0)[:2]
+    X = (np.asarray(X) > 0) * np.uint8(255)
+    return Problem(X[:20], y[:20], X[20:], y[20:], 0.5)
+
+
+@cache
+def skin():
+    X = regions().X
+    masks = X[..., 0] > X[..., 1:].max(axis=-1)
+    return Problem(X[:9], masks[:9], X[:3], masks[:3], 0.8)
+
+
+@cache
+def templates():
+    queries = np.array([data.camera()[80:208, 180:324], data.coins()[20:148, 20:164]])
+    y = np.array(["camera", "coins"])
+    return Problem(queries[:, 16:112, 20:124], y, queries, y, 0.9)
+
+
+def unlabelled():
+    return Problem(objects().X[:6], None, objects().queries[:3])
+
+
+def unlabelled_regions():
+    return Problem(regions().X[:4], None, regions().queries)
+
+
+PROBLEMS = {
+    "ConstellationModel": objects,
+    "EigenfaceClassifier": faces,
+    "EigenfaceClassifierCV": faces,
+    "FelzenszwalbSegmenter": regions,
+    "FelzenszwalbSegmenterCV": regions,
+    "FisherfaceClassifier": faces,
+    "GradientDescriptor": unlabelled,
+    "HarrisDetector": unlabelled,
+    "HausdorffMatcher": templates,
+    "IlluminationNormalizer": unlabelled,
+    "KadirBradyDetector": unlabelled,
+    "MRFSegmenter": regions,
+    "MeanShiftSegmenter": regions,
+    "NormalizedCutSegmenter": regions,
+    "PatchDescriptor": unlabelled,
+    "PictorialStructureDetector": objects,
+    "PoseEstimator": joints,
+    "RegionFeatures": unlabelled_regions,
+    "RegionMergingSegmenter": regions,
+    "SIFTExtractor": unlabelled,
+    "SIFTMatcher": templates,
+    "SilhouettePoseEstimator": silhouettes,
+    "SkinDetector": skin,
+    "SlidingWindowDetector": windows,
+}
+SETTINGS = {}
+
+
+def problem(name):
+    found = PROBLEMS[name]()
+    if name == "MRFSegmenter":  # its labels are classes, which these regions are not
+        return found._replace(y=None)
+    return found
+
+
+def unfitted(name, **parameters):
+    estimator = getattr(sklearn_recog, name)(**SETTINGS.get(name, {}), **parameters)
+    if "random_state" in estimator.get_params():
+        estimator.set_params(random_state=0)
+    return estimator
+
+
+@cache
+def fitted(name):
+    """A shared model: do not change it."""
+    return unfitted(name).fit(problem(name).X, problem(name).y)
+
+
+def refitted(name, X, **parameters):
+    return clone(fitted(name)).set_params(**parameters).fit(X, problem(name).y)
+
+
+def main_method(estimator):
+    """The method with the most telling result that is free of the input's units."""
+    names = ("decision_function", "predict_proba", "predict", "transform")
+    if type(estimator).__name__.endswith("Matcher"):
+        return estimator.transform
+    return next(getattr(estimator, name) for name in names if hasattr(estimator, name))
+
+
+def assert_same(results, expected, tolerance=1e-4):
+    """Compare per-image results, whatever form the batches have."""
+    assert len(results) == len(expected)
+    for result, wanted in zip(results, expected, strict=True):
+        result, wanted = np.ravel(result), np.ravel(wanted)
+        if wanted.dtype.kind == "f":
+            scale = np.abs(wanted[np.isfinite(wanted)]).max(initial=1)
+            np.testing.assert_allclose(result, wanted, atol=tolerance * scale)
+        else:
+            np.testing.assert_array_equal(result, wanted)

@@ -1,0 +1,111 @@
+"""The base of transformers that give a varying number of features an image."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import TransformerMixin
+from sklearn.utils.validation import _check_feature_names_in, check_is_fitted
+
+from .._core import Batch, ImageEstimator, fit_method, object_array
+
+PADDING = -1.0
+
+
+class InterestPointTransformer(TransformerMixin, ImageEstimator):
+    """Find up to ``max_features`` features an image, each a row of numbers.
+
+    A subclass writes `_extractor` and `_column_names`, and may write `_fit`.
+    """
+
+    def _extractor(self) -> Callable[[np.ndarray], np.ndarray]:
+        """A picklable function from a grey image to ``(k, d)`` rows, best first."""
+        raise NotImplementedError
+
+    def _column_names(self) -> list[str]:
+        """The names of a feature's `d` numbers."""
+        raise NotImplementedError
+
+    def _n_slots(self) -> int:
+        """The most features that an image can have."""
+        return self.max_features
+
+    def _fit(self, batch: Batch) -> None:
+        """Learn from the batch; most extractors have nothing to learn."""
+
+    @fit_method
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Check the parameters, and learn what there is to learn.
+
+        Parameters
+        ----------
+        X : batch of images
+        y : ignored
+
+        Returns
+        -------
+        self : object
+        """
+        self._fit(self._batch(X, reset=True))
+        self.is_fitted_ = True
+        return self
+
+    def extract(self, X: Any) -> np.ndarray:
+        """Find each image's features, without padding.
+
+        Parameters
+        ----------
+        X : batch of images
+
+        Returns
+        -------
+        features : object ndarray of shape (n_images,)
+            For each image an array with one feature a row, strongest first.
+        """
+        return object_array(self._batch(X).map(self._extractor()))
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Find each image's features, padded to one length with rows of -1.
+
+        Parameters
+        ----------
+        X : batch of images
+
+        Returns
+        -------
+        features : float32 ndarray of shape (n_images, max_features, d)
+            Strongest first. For a table, ``(n_images, max_features * d)``.
+        """
+        batch = self._batch(X)
+        shape = (len(batch), self._n_slots(), len(self._column_names()))
+        padded = np.full(shape, PADDING, dtype=np.float32)
+        for slots, found in zip(padded, batch.map(self._extractor()), strict=True):
+            slots[: len(found)] = found
+        return padded.reshape(len(batch), -1) if batch.form == "table" else padded
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Name the columns that `transform` gives for a table.
+
+        Parameters
+        ----------
+        input_features : array-like of str, default=None
+            Only checked against the names seen in `fit`.
+
+        Returns
+        -------
+        names : object ndarray of str
+            Such as ``"feature0_row"``.
+        """
+        check_is_fitted(self)
+        _check_feature_names_in(self, input_features, generate_names=False)
+        columns = self._column_names()
+        return object_array(
+            f"feature{slot}_{column}"
+            for slot in range(self._n_slots())
+            for column in columns
+        )
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        return tags

@@ -1,0 +1,141 @@
+"""Hausdorff distances between point sets or masks."""
+
+import math
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from scipy import ndimage
+from scipy.spatial import KDTree
+
+from ..distance._binary import distances_at
+from ..distance._sweep import check_grid, check_spacing
+
+# A k-d tree spends on one point what the distance transform spends on this many pixels.
+_PIXELS_PER_POINT = 150
+
+
+def partial_rank(fraction: float, n_points: int) -> int:
+    """How many of the nearest points a partial distance covers."""
+    # Rounding keeps 0.07 * 100 from becoming 8.
+    return max(1, math.ceil(round(fraction * n_points, 6)))
+
+
+def hausdorff_distance(
+    a: Any,
+    b: Any,
+    *,
+    directed: bool = False,
+    fraction: float = 1.0,
+    statistic: str = "max",
+    spacing: Any = None,
+    outline: bool = False,
+) -> float:
+    """Hausdorff distance between two sets: classical, partial or mean.
+
+    Each of the `n` points of `a` has a Euclidean distance to the nearest point of
+    `b`. The directed distance is the ``ceil(fraction * n)``-th smallest of them: the
+    nearest-rank percentile, numpy's ``method="inverted_cdf"``, never interpolated.
+    The symmetric distance is the larger of the two directed ones; the two directions
+    are not pooled. So "HD95" of two segmentations is ``fraction=0.95, outline=True``.
+
+    Parameters
+    ----------
+    a, b : array-like
+        Points ``(n, d)`` with `d` from 1 to 3, or masks of any dimension. A boolean
+        array is always a mask. Any other array that does not have the shape of
+        points is a mask too, and may hold only 0 and one other value.
+    directed : bool, default=False
+        Measure from `a` to `b` only.
+    fraction : float, default=1.0
+        Share of the points that count, the nearest ones; above 0 and at most 1.
+    statistic : {"max", "mean"}, default="max"
+        Take the largest or the mean of the distances that count. The symmetric
+        mean is the "modified" distance of Dubuisson and Jain.
+    spacing : float or sequence of float, default=None
+        Length of one unit along each axis; 1 if None.
+    outline : bool, default=False
+        If False, a mask stands for all its pixels. If True, for those with a side
+        on the background or on the array's border.
+
+    Returns
+    -------
+    float
+        Infinity if just one set is empty, and 0 if both are.
+
+    References
+    ----------
+    D. Huttenlocher, G. Klanderman and W. Rucklidge, "Comparing Images Using the
+    Hausdorff Distance", IEEE TPAMI 15(9), 1993.
+
+    Examples
+    --------
+    >>> from sklearn_recog.metrics import hausdorff_distance
+    >>> a, b = [[0, 0], [0, 1], [0, 2], [0, 9]], [[0, 0], [0, 1]]
+    >>> hausdorff_distance(a, b)
+    8.0
+    >>> hausdorff_distance(a, b, fraction=0.75)
+    1.0
+    """
+    if not (isinstance(fraction, Real) and 0 < float(fraction) <= 1):
+        raise ValueError(f"fraction must be above 0 and at most 1; got {fraction!r}.")
+    if statistic not in ("max", "mean"):
+        raise ValueError(f"statistic must be 'max' or 'mean'; got {statistic!r}.")
+    a, b = _read_points(a, "a", outline), _read_points(b, "b", outline)
+    if a.size == 0 or b.size == 0:
+        return 0.0 if a.size == b.size else math.inf
+    if len(a) != len(b):
+        raise ValueError(f"a has {len(a)} dimensions and b has {len(b)}.")
+    steps = check_spacing(spacing, len(a))
+
+    results = []
+    for source, target in [(a, b)] if directed else [(a, b), (b, a)]:
+        distances = _nearest_distances(source, target, steps)
+        rank = partial_rank(fraction, len(distances))
+        nearest = np.partition(distances, rank - 1)[:rank]
+        results.append(nearest.mean() if statistic == "mean" else nearest[-1])
+    return float(max(results))
+
+
+def _read_points(values: Any, name: str, outline: bool) -> np.ndarray:
+    """Return coordinates ``(d, n)``, as integers if they are whole."""
+    values = check_grid(values, name)
+    if values.size == 0:
+        return np.empty((0, 0))
+    if values.dtype != bool and values.ndim == 2 and values.shape[1] <= 3:
+        if outline:
+            raise ValueError(f"outline=True needs masks, but {name} holds points.")
+        points = np.array(values.T, dtype=np.float64, order="C")
+        if np.isinf(points).any():
+            raise ValueError(f"{name} contains infinity.")
+        whole = np.abs(points).max() < 2**52 and (points == np.rint(points)).all()
+        return points.astype(np.int64) if whole else points
+
+    mask = values.astype(bool, copy=False)
+    if values.dtype != bool and (
+        values.ndim == 1 or (mask & (values != values.flat[mask.argmax()])).any()
+    ):
+        raise ValueError(
+            f"{name}, of shape {values.shape}, is neither points (n, d) with d up to 3 "
+            f"nor a mask of two values. Make a mask with, for example, {name} > 0."
+        )
+    if outline:
+        mask = mask & ~ndimage.binary_erosion(mask)
+    return np.stack(np.unravel_index(np.flatnonzero(mask), mask.shape))
+
+
+def _nearest_distances(
+    source: np.ndarray, target: np.ndarray, steps: np.ndarray
+) -> np.ndarray:
+    """Distance from each source point to its nearest target, by the cheaper way."""
+    if source.dtype.kind == target.dtype.kind == "i":
+        both = np.hstack([source, target])
+        corner = both.min(axis=1, keepdims=True)
+        shape = (np.ptp(both, axis=1) + 1).tolist()
+        if math.prod(shape) <= _PIXELS_PER_POINT * both.shape[1]:
+            grid = np.zeros(shape, dtype=bool)
+            grid[tuple(target - corner)] = True
+            places = np.ravel_multi_index(tuple(source - corner), shape)
+            return distances_at(grid, places, steps)
+    tree = KDTree(target.T * steps, balanced_tree=False)
+    return tree.query(source.T * steps)[0]

@@ -1,0 +1,211 @@
+"""From an image, and marks or colour models, to a Potts problem and its labels."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from itertools import product
+
+import numpy as np
+from scipy.ndimage import distance_transform_edt
+
+from ._colour_models import (
+    MAX_SAMPLES,
+    VARIANCE_FLOOR,
+    Model,
+    class_costs,
+    fit_model,
+    split_colours,
+    spread,
+)
+from ._potts import contrast_weights, mean_square_step, minimize_potts
+
+UNMARKED = -1
+# Larger images are cut in overlapping tiles, which bounds the memory.
+MAX_EXACT_PIXELS = 2_100_000
+_TILE, _MARGIN = 512, 24
+# Colour models are re-estimated on a preview of about this many pixels.
+_PREVIEW_PIXELS = 20_000
+# No colour counts for more than this against a class, so that outliers can be outvoted.
+_MAX_COST = 20.0
+_MAX_SMOOTHNESS, _MAX_LOCALITY = 50.0, 4.0
+
+
+@dataclass(frozen=True)
+class Field:
+    """An image with all that the energy needs but colour models.
+
+    `marks` holds a class index or `UNMARKED` for each pixel. `prior` is a further
+    cost of each class at each pixel of the preview.
+    """
+
+    image: np.ndarray
+    smoothness: float
+    contrast: float
+    connectivity: int
+    square_step: float
+    stride: int
+    marks: np.ndarray | None = None
+    prior: np.ndarray | None = None
+
+    def terms(
+        self, models: list[Model], window: tuple[slice, slice] = np.s_[:, :]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The costs and weights in `window`, as `minimize_potts` takes them."""
+        image = self.image[window]
+        falloff = self.contrast / (2 * max(self.square_step, VARIANCE_FLOOR))
+        weights = contrast_weights(image, self.smoothness, falloff, self.connectivity)
+        costs = class_costs(image, models)
+        costs -= costs.min(axis=0)
+        np.minimum(costs, _MAX_COST, out=costs)
+        if self.prior is not None:
+            costs += self.from_preview(self.prior, window)
+        if self.marks is not None:
+            self.hold(costs, self.marks[window])
+        return costs, weights
+
+    def hold(self, costs: np.ndarray, marks: np.ndarray) -> None:
+        """Make a marked pixel's other classes dearer than all its edges together."""
+        marked = marks != UNMARKED
+        others = np.arange(len(costs))[:, np.newaxis] != marks[marked]
+        costs[:, marked] = others * (self.connectivity * self.smoothness + 1)
+
+    def from_preview(
+        self, maps: np.ndarray, window: tuple[slice, slice] = np.s_[:, :]
+    ) -> np.ndarray:
+        """Repeat the pixels of maps of the preview to fill `window`."""
+        rows, cols = (
+            np.arange(length)[part] // self.stride
+            for length, part in zip(self.image.shape[:2], window, strict=True)
+        )
+        return maps.take(cols, axis=-1).take(rows, axis=-2)
+
+    def preview(self) -> "Field":
+        """The same problem on every `stride`-th row and column."""
+        stride, marks = self.stride, self.marks
+        image = np.ascontiguousarray(self.image[::stride, ::stride])
+        if marks is not None:
+            rows, cols = np.nonzero(marks != UNMARKED)
+            marks, classes = np.full(image.shape[:2], UNMARKED), marks[rows, cols]
+            marks[rows // stride, cols // stride] = classes
+        return replace(
+            self,
+            image=image,
+            marks=marks,
+            smoothness=self.smoothness / stride,
+            square_step=mean_square_step(image),
+            stride=1,
+        )
+
+
+def preview_stride(shape: tuple[int, ...]) -> int:
+    """The step between the pixels of an image's preview."""
+    return max(1, round(math.sqrt(shape[0] * shape[1] / _PREVIEW_PIXELS)))
+
+
+def remoteness(marks: np.ndarray, n_classes: int) -> np.ndarray:
+    """How much farther each class's marks are than the nearest, 0 to 1, as previews."""
+    stride = preview_stride(marks.shape)
+    rows, cols = np.nonzero(marks != UNMARKED)
+    unmarked = np.ones((n_classes, *marks[::stride, ::stride].shape), dtype=bool)
+    unmarked[marks[rows, cols], rows // stride, cols // stride] = False
+    logs = np.log1p([distance_transform_edt(plane) for plane in unmarked])
+    return np.minimum(logs - logs.min(axis=0), 1).astype(np.float32)
+
+
+def colours_by_class(
+    image: np.ndarray, labels: np.ndarray, classes: Iterable, count: int = MAX_SAMPLES
+) -> list[np.ndarray]:
+    """At most `count` colours of each class, from one label map or several."""
+    colours = image.reshape(-1, image.shape[2])
+    places = (spread(np.flatnonzero(labels == k), count) for k in classes)
+    return [colours[place % len(colours)] for place in places]
+
+
+def cluster_colours(image: np.ndarray, n_clusters: int) -> list[np.ndarray]:
+    """A sample of the image's colours, in at most `n_clusters` groups by k-means."""
+    colours = spread(image.reshape(-1, image.shape[2]))
+    groups = split_colours(colours, n_clusters)
+    for _ in range(10):
+        centres = [colours[groups == k].mean(axis=0) for k in np.unique(groups)]
+        groups = np.square(colours[:, np.newaxis] - centres).sum(axis=2).argmin(axis=1)
+    return [colours[groups == k] for k in np.unique(groups)]
+
+
+def class_variance(samples: list[np.ndarray]) -> float:
+    """The mean over the classes of their colours' total variance."""
+    return float(np.mean([colours.var(axis=0).sum() for colours in samples]))
+
+
+def auto_smoothness(variance: float, square_step: float) -> float:
+    """Smooth more where neighbours repeat each other's evidence.
+
+    The ratio is 1 for white noise, and grows as a class's colour varies more slowly.
+    """
+    ratio = 2 * variance / max(square_step, VARIANCE_FLOOR)
+    return min(1.2 * max(ratio, 1) ** 1.4, _MAX_SMOOTHNESS)
+
+
+def auto_locality(variance: float, square_step: float) -> float:
+    """Likewise for a cost that grows with a region's area, not with its outline."""
+    return (
+        _MAX_LOCALITY * (auto_smoothness(variance, square_step) / _MAX_SMOOTHNESS) ** 2
+    )
+
+
+def refine_models(
+    field: Field, samples: list[np.ndarray], n_components: int, n_iter: int
+) -> list[Model]:
+    """Fit models to `samples`, then `n_iter` times to the pixels that they win."""
+    models = [fit_model(colours, n_components) for colours in samples]
+    preview, labels = field.preview(), None
+    for _ in range(n_iter):
+        previous, labels = labels, minimize_potts(*preview.terms(models), labels)
+        if previous is not None and np.array_equal(previous, labels):
+            break
+        won = colours_by_class(preview.image, labels, range(len(models)))
+        if field.marks is not None:
+            won = [
+                np.concatenate([spread(given, 500), colours])
+                for given, colours in zip(samples, won, strict=True)
+            ]
+        models = [
+            fit_model(colours, n_components) if len(colours) else model
+            for colours, model in zip(won, models, strict=True)
+        ]
+    return models
+
+
+def label_field(field: Field, models: list[Model]) -> np.ndarray:
+    """The class index of each pixel."""
+    height, width = field.image.shape[:2]
+    is_small = height * width <= MAX_EXACT_PIXELS / max(len(models) / 16, 1)
+    if is_small and len(models) <= 2:
+        return minimize_potts(*field.terms(models))
+    labels = field.from_preview(minimize_potts(*field.preview().terms(models)))
+    if is_small:
+        return minimize_potts(*field.terms(models), labels)
+    for top, left in product(range(0, height, _TILE), range(0, width, _TILE)):
+        _relabel_tile(field, models, labels, top, left)
+    return labels
+
+
+def _relabel_tile(
+    field: Field, models: list[Model], labels: np.ndarray, top: int, left: int
+) -> None:
+    """Minimize over a tile and its margin, with the labels around them held."""
+    window = np.s_[
+        max(top - _MARGIN, 0) : top + _TILE + _MARGIN,
+        max(left - _MARGIN, 0) : left + _TILE + _MARGIN,
+    ]
+    current = labels[window]
+    free = np.s_[
+        int(top > 0) : -1 if top + _TILE + _MARGIN < labels.shape[0] else None,
+        int(left > 0) : -1 if left + _TILE + _MARGIN < labels.shape[1] else None,
+    ]
+    held = current.copy()
+    held[free] = UNMARKED
+    if field.marks is not None:
+        held[field.marks[window] != UNMARKED] = UNMARKED
+    costs, weights = field.terms(models, window)
+    field.hold(costs, held)
+    labels[window] = minimize_potts(costs, weights, current)

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .._core import kernel
+from ..features._smoothing import smooth
 from ._pixel_graph import PixelGraph, grid_graph
-from ._smoothing import smooth
 from ._union_find import absorb_small, find, link, new_forest, number_sets
 
 _INFINITE_BUCKET = 0x7F80

@@ -6,7 +6,8 @@ import numpy as np
 
 from .._core import kernel
 
-_NEIGHBOURS_AT_ONCE = 50_000
+MAX_REACH = 50
+_PIXELS_AT_ONCE = 20_000
 
 
 class PixelGraph(NamedTuple):
@@ -58,3 +59,53 @@ def _weigh_grid(planes: np.ndarray, moves: np.ndarray, weights: np.ndarray) -> N
         for slot in range(n_slots):
             for col in range(width):
                 weights[row, np.uint64(col * n_slots + slot)] = lengths[slot, col]
+
+
+def neighbour_graph(planes: np.ndarray, n_neighbors: int) -> PixelGraph:
+    """Join each pixel to those nearest in (row, col, bands), within `MAX_REACH`."""
+    _, height, width = planes.shape
+    reach = np.minimum(MAX_REACH, (height - 1, width - 1))
+    moves = np.indices(2 * reach + 1).reshape(2, -1).T - reach
+    squares = np.square(moves).sum(axis=1)
+    # Nearest first, without the pixel itself; this order also breaks ties.
+    order = np.argsort(squares, kind="stable")[1 : np.sum(squares <= MAX_REACH**2)]
+    moves = np.ascontiguousarray(moves[order])
+    shift = int(n_neighbors - 1).bit_length()
+    weights = np.full((height * width, 1 << shift), np.inf, dtype=np.float32)
+    steps = np.zeros(weights.shape, dtype=np.int32)
+    for start in range(0, len(weights), _PIXELS_AT_ONCE):
+        block = slice(start, start + _PIXELS_AT_ONCE)
+        _search(planes, moves, int(n_neighbors), start, weights[block], steps[block])
+    return PixelGraph(np.sqrt(weights, out=weights).ravel(), steps.ravel(), shift, -1)
+
+
+@kernel
+def _search(
+    planes: np.ndarray,
+    moves: np.ndarray,
+    n_neighbors: int,
+    start: int,
+    squares: np.ndarray,
+    steps: np.ndarray,
+) -> None:
+    """Look outwards until the distance in the image alone rules the rest out."""
+    n_bands, height, width = planes.shape
+    for pixel in range(len(squares)):
+        row, col = divmod(start + pixel, width)
+        for move in range(len(moves)):
+            down, right = moves[move, 0], moves[move, 1]
+            square = np.float32(down * down + right * right)
+            slot = n_neighbors - 1
+            if square >= squares[pixel, slot]:
+                break
+            if not (0 <= row + down < height and 0 <= col + right < width):
+                continue
+            for band in range(n_bands):
+                gap = planes[band, row, col] - planes[band, row + down, col + right]
+                square += gap * gap
+            if square < squares[pixel, slot]:
+                while slot > 0 and square < squares[pixel, slot - 1]:
+                    squares[pixel, slot] = squares[pixel, slot - 1]
+                    steps[pixel, slot] = steps[pixel, slot - 1]
+                    slot -= 1
+                squares[pixel, slot], steps[pixel, slot] = square, down * width + right

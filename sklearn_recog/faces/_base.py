@@ -1,0 +1,415 @@
+"""What the face classifiers share: the gallery, the thresholds and the four steps."""
+
+import copy
+import math
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import (
+    ClassifierMixin,
+    ClassNamePrefixFeaturesOutMixin,
+    TransformerMixin,
+)
+from sklearn.utils.validation import check_array, check_is_fitted, check_scalar
+
+from .._core import (
+    Batch,
+    ImageEstimator,
+    Interval,
+    StrOptions,
+    check_reject_label,
+    encode_labels,
+    resize,
+    with_rejects,
+)
+from ..features._blocks import Block, map_blocks
+from . import _calibration as calibration
+from ._neighbors import gallery_distances, nearest, vote_shares, winners
+from ._pca import Spectrum
+from ._pixels import Rows, read_batch, read_block, reduced, typical_crop
+
+AUTO_EIGENFACES = 100
+_MOST_PIXELS = 1024 * 1024
+_ROUNDING = 0.05  # a distance from face space that float32 cannot tell from zero
+_THRESHOLD = [StrOptions({"auto"}), Interval(Real, 0, np.inf, closed="both")]
+
+
+class FaceClassifier(
+    ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin, ImageEstimator
+):
+    """Nearest neighbours in a linear subspace of the pixels."""
+
+    n_neighbors: int
+    metric: str
+    reject_label: Any
+    false_reject_rate: float
+    face_threshold: Any
+    identity_threshold: Any
+    face_shape: Any
+
+    _reads_any_table = True
+    _parameter_constraints = {
+        **ImageEstimator._parameter_constraints,
+        "n_neighbors": [Interval(Integral, 1, None, closed="left")],
+        "metric": [StrOptions({"euclidean", "cosine"})],
+        "reject_label": [str, Real, None],
+        "false_reject_rate": [Interval(Real, 0, 1, closed="neither")],
+        "face_threshold": _THRESHOLD,
+        "identity_threshold": _THRESHOLD,
+        "face_shape": [StrOptions({"auto"}), tuple, list],
+    }
+
+    def _fit_space(self, rows: Rows, codes: np.ndarray) -> Spectrum:
+        """Learn the subspace, set ``metric_`` and the gallery; return face space."""
+        raise NotImplementedError
+
+    def _eigenfaces(self) -> np.ndarray:
+        """The orthonormal rows that span face space."""
+        raise NotImplementedError
+
+    def _coefficients(self, centred: np.ndarray) -> np.ndarray:
+        """What `transform` gives for pixels less the mean."""
+        raise NotImplementedError
+
+    def _pixels(self, coefficients: np.ndarray) -> np.ndarray:
+        """The inverse of `_coefficients`."""
+        raise NotImplementedError
+
+    # Fitting
+
+    def _read_training(self, X: Any, y: Any) -> tuple[Rows, np.ndarray]:
+        batch = self._batch(X, reset=True)
+        self.classes_, codes = encode_labels(y, len(batch))
+        check_reject_label(self.reject_label, self.classes_)
+        self._flat_ = self._is_flat(batch)
+        self._crop_shape_, self._levels_ = typical_crop(batch)
+        if isinstance(self.face_shape, str):
+            shape = self._crop_shape_
+            self.face_shape_ = shape if self._flat_ else reduced(shape)
+        else:
+            self.face_shape_ = self._checked_face_shape()
+        return read_batch(batch, self.face_shape_, self._flat_), codes
+
+    def _is_flat(self, batch: Batch) -> bool:
+        return batch.form == "table" and self.image_shape is None
+
+    def _checked_face_shape(self) -> tuple[int, int]:
+        shape = self.face_shape
+        if self._flat_:
+            raise ValueError("To resize the rows of a table, set image_shape= too.")
+        if not (
+            len(shape) == 2
+            and all(isinstance(side, Integral) and side > 0 for side in shape)
+            and int(shape[0]) * int(shape[1]) <= _MOST_PIXELS
+        ):
+            raise ValueError(
+                f"face_shape={shape!r} must be (height, width), of at most "
+                f"{_MOST_PIXELS:,} pixels."
+            )
+        return int(shape[0]), int(shape[1])
+
+    def _set_face_space(self, spectrum: Spectrum) -> None:
+        scatter = spectrum.scatter[: len(spectrum.components)]
+        self.mean_ = spectrum.mean
+        self.explained_variance_ = scatter / (len(spectrum.energies) - 1)
+        self.explained_variance_ratio_ = scatter / spectrum.energies.sum()
+
+    def _set_gallery(self, coefficients: np.ndarray, codes: np.ndarray) -> None:
+        self.gallery_ = np.array(coefficients, dtype=np.float64, order="C")
+        self.gallery_labels_ = self.classes_[codes]
+        self._codes_ = codes
+        self._squared_norms_ = np.vecdot(self.gallery_, self.gallery_)
+
+    def _calibrate(self, rows: Rows, codes: np.ndarray, spectrum: Spectrum) -> None:
+        self.face_threshold_ = self.face_threshold
+        if self.face_threshold == "auto":
+            errors = calibration.strangers_errors(spectrum, codes)
+            # Half of the rate, so that the test of identity always has the rest.
+            found = calibration.face_threshold(errors, self.false_reject_rate / 2)
+            self.face_threshold_ = found + _ROUNDING
+        self.identity_threshold_: float | None = None
+        if self.identity_threshold != "auto":
+            self.identity_threshold_ = self.identity_threshold
+        elif self.reject_label is not None:
+            self.identity_threshold_ = self._held_out_threshold(rows, codes)
+
+    def _held_out_threshold(self, rows: Rows, codes: np.ndarray) -> float:
+        counts = np.bincount(codes)
+        if counts.max() < 2 or len(codes) < 3:
+            raise ValueError(
+                "The threshold for strangers cannot be calibrated from one image a "
+                "person, nor from under three in all. Add images, or state "
+                "identity_threshold= (kneighbors shows the distances)."
+            )
+        found = []
+        for mask in calibration.known_folds(codes):
+            fold, held_out = copy.copy(self), rows.take(mask)
+            fold._fit_space(rows.take(~mask), codes[~mask])
+            kept_shares = np.bincount(codes[~mask], minlength=len(counts)) / counts
+            distances = fold._distances(held_out).min(axis=1)
+            found.append((distances, fold._is_face(held_out), kept_shares[codes[mask]]))
+        distances, is_face, shares = map(np.concatenate, zip(*found, strict=True))
+        rate = self.false_reject_rate
+        if rate * (len(distances) + 1) < shares.min():
+            warnings.warn(
+                f"{len(distances)} held-out images are too few to calibrate "
+                f"false_reject_rate={rate}, and more will be refused. Add images, or "
+                "state identity_threshold=.",
+                stacklevel=5,
+            )
+        return calibration.identity_threshold(distances, is_face, shares, rate)
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
+        """Enrol more faces, of known or new people, without the earlier images.
+
+        The subspace and the thresholds stay as they are. On a model that is not
+        fitted yet this is `fit`.
+
+        Parameters
+        ----------
+        X : batch of images
+        y : array-like of shape (n_images,)
+        classes : ignored
+            New people may come at any time.
+
+        Returns
+        -------
+        self : object
+        """
+        if not hasattr(self, "gallery_"):
+            return self.fit(X, y)
+        coefficients = self._apply(self._project, X)
+        people, codes = encode_labels(y, len(coefficients))
+        if isinstance(people[0], str) != isinstance(self.classes_[0], str):
+            raise ValueError(
+                f"The label {people.tolist()[0]!r} is not of the kind that fit saw, "
+                f"such as {self.classes_.tolist()[0]!r}."
+            )
+        check_reject_label(self.reject_label, people)
+        labels = np.concatenate([self.gallery_labels_, people[codes]])
+        self.classes_, codes = np.unique(labels, return_inverse=True)
+        self._set_gallery(np.concatenate([self.gallery_, coefficients]), codes)
+        return self
+
+    # The steps, on the rows of one block
+
+    def _apply(self, step: Callable[[Rows], np.ndarray], X: Any) -> np.ndarray:
+        batch = self._batch(X)
+        if self._is_flat(batch) and not self._flat_:
+            batch = replace(batch, items=self._as_crops(batch.items))
+        return np.concatenate(list(map_blocks(partial(self._on_block, step), batch)))
+
+    def _as_crops(self, table: np.ndarray) -> np.ndarray:
+        if table[0].size != math.prod(self._crop_shape_):
+            raise ValueError(
+                f"X is a 2-D array of shape {(len(table), table[0].size)}, and fit saw "
+                f"images of shape {self._crop_shape_}. If it is one picture, pass "
+                "[image]; if each row is a flattened image, set image_shape=."
+            )
+        return table.reshape(-1, *self._crop_shape_)
+
+    def _on_block(self, step: Callable[[Rows], np.ndarray], block: Block) -> np.ndarray:
+        return step(read_block(block, self.face_shape_, self._flat_))
+
+    def _project(self, rows: Rows) -> np.ndarray:
+        return self._coefficients(rows.minus(self.mean_, self.components_.dtype))
+
+    def _distances(self, rows: Rows) -> np.ndarray:
+        return gallery_distances(
+            self._project(rows), self.gallery_, self._squared_norms_, self.metric_
+        )
+
+    def _errors(self, rows: Rows) -> np.ndarray:
+        basis = self._eigenfaces()
+        residuals = rows.minus(self.mean_, basis.dtype)
+        residuals -= (residuals @ basis.T) @ basis
+        return np.sqrt(np.vecdot(residuals, residuals), dtype=np.float64)
+
+    def _is_face(self, rows: Rows) -> np.ndarray:
+        return (self._errors(rows) <= self.face_threshold_) & ~self._is_blank(rows)
+
+    def _is_blank(self, rows: Rows) -> np.ndarray:
+        """Flat images, unless face space holds them, as it may for rows of features."""
+        blank = rows.pixels.min(axis=1) == rows.pixels.max(axis=1)
+        if blank.any():
+            blank &= (self._errors(rows) > _ROUNDING) & (len(self.mean_) >= 16)
+        return blank
+
+    def _identify(self, rows: Rows) -> np.ndarray:
+        """The class of each row, or -1 where it is refused."""
+        distances = self._distances(rows)
+        codes = winners(distances, self._codes_, len(self.classes_), self.n_neighbors)
+        if self.reject_label is not None:
+            known = distances.min(axis=1) <= self.identity_threshold_
+            return np.where(known & self._is_face(rows), codes, -1)
+        if (blank := self._is_blank(rows)).any():
+            codes[blank] = np.bincount(self._codes_).argmax()
+        return codes
+
+    def _shares(self, rows: Rows) -> np.ndarray:
+        shares = vote_shares(
+            self._distances(rows), self._codes_, len(self.classes_), self.n_neighbors
+        )
+        shares[self._is_blank(rows)] = np.bincount(self._codes_) / len(self._codes_)
+        return shares
+
+    def _closest(self, count: int, rows: Rows) -> np.ndarray:
+        distances = self._distances(rows)
+        indices = nearest(distances, count)
+        return np.stack([np.take_along_axis(distances, indices, 1), indices], axis=1)
+
+    # Public methods
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Name the person in each image.
+
+        Parameters
+        ----------
+        X : batch of images
+
+        Returns
+        -------
+        labels : ndarray of shape (n_images,)
+            With `reject_label`, that label for non-faces and strangers.
+        """
+        if self.reject_label is None:
+            codes = self._apply(self._identify, X)
+            return self.classes_[codes]
+        check_is_fitted(self)
+        if self.identity_threshold_ is None:
+            raise ValueError("reject_label was set after fit; fit again to calibrate.")
+        codes = self._apply(self._identify, X)
+        return with_rejects(self.classes_[codes], codes < 0, self.reject_label)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Give each person's share of the neighbours' votes.
+
+        One further vote is split among all people by their closest image, so the
+        columns rank them. The shares are not calibrated and know of no strangers.
+
+        Parameters
+        ----------
+        X : batch of images
+
+        Returns
+        -------
+        probabilities : ndarray of shape (n_images, n_classes)
+        """
+        return self._apply(self._shares, X)
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Give the coefficients by which faces are compared.
+
+        Parameters
+        ----------
+        X : batch of images
+
+        Returns
+        -------
+        coefficients : ndarray of shape (n_images, n_coefficients)
+            In grey levels of 0-255, whatever the form of `X`, unless whitened.
+        """
+        return self._apply(self._project, X)
+
+    def inverse_transform(self, X: Any) -> np.ndarray:
+        """Draw the faces that have the given coefficients.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_images, n_coefficients)
+
+        Returns
+        -------
+        images : ndarray
+            In the units and size of the training images: a table if `fit` saw one,
+            else a grey stack.
+        """
+        check_is_fitted(self)
+        coefficients = check_array(X, dtype=np.float64)
+        if coefficients.shape[1] != self._n_features_out:
+            raise ValueError(
+                f"X has {coefficients.shape[1]} coefficients a row; transform gives "
+                f"{self._n_features_out}."
+            )
+        faces = (self._pixels(coefficients) + self.mean_).reshape(-1, *self.face_shape_)
+        if self.face_shape_ != self._crop_shape_:
+            faces = faces.astype(np.float32)
+            faces = np.array([resize(face, self._crop_shape_) for face in faces])
+        if hasattr(self, "n_features_in_"):
+            n_bands = self.n_features_in_ // faces[0].size
+            faces = np.repeat(faces[..., np.newaxis], n_bands, axis=3)
+            if n_bands in (2, 4):
+                faces[..., -1] = 255  # opaque
+            faces = faces.reshape(len(faces), -1)
+        black, white = self._levels_
+        return faces * ((white - black) / 255) + black
+
+    def reconstruction_error(self, X: Any) -> np.ndarray:
+        """Give each image's distance from face space.
+
+        Parameters
+        ----------
+        X : batch of images
+
+        Returns
+        -------
+        distances : ndarray of shape (n_images,)
+            The Euclidean norm, at ``face_shape_`` and in grey levels of 0-255, of
+            what the eigenfaces leave unexplained.
+        """
+        return self._apply(self._errors, X)
+
+    def is_face(self, X: Any) -> np.ndarray:
+        """Tell which images lie within ``face_threshold_`` of face space.
+
+        Parameters
+        ----------
+        X : batch of images
+
+        Returns
+        -------
+        is_face : ndarray of bool, of shape (n_images,)
+            False for a blank image.
+        """
+        return self._apply(self._is_face, X)
+
+    def kneighbors(
+        self, X: Any, n_neighbors: int | None = None, return_distance: bool = True
+    ) -> Any:
+        """Find the closest gallery faces.
+
+        Parameters
+        ----------
+        X : batch of images
+        n_neighbors : int, default=None
+            How many; by default the constructor's `n_neighbors`.
+        return_distance : bool, default=True
+            Whether to return the distances too.
+
+        Returns
+        -------
+        distances : ndarray of shape (n_images, n_neighbors)
+            Smallest first. Only with `return_distance`.
+        indices : ndarray of shape (n_images, n_neighbors)
+            Into ``gallery_`` and ``gallery_labels_``, which follow the order of `fit`
+            and `partial_fit`.
+        """
+        check_is_fitted(self)
+        count = self.n_neighbors if n_neighbors is None else n_neighbors
+        most = len(self.gallery_)
+        check_scalar(count, "n_neighbors", Integral, min_val=1, max_val=most)
+        found = self._apply(partial(self._closest, count), X)
+        indices = found[:, 1].astype(np.intp)
+        return (found[:, 0], indices) if return_distance else indices
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.gallery_.shape[1]
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "gallery_")

@@ -1,0 +1,128 @@
+"""Crops of any size and form to rows of pixels."""
+
+import math
+from collections.abc import Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._core import Batch, Source, resize, scaled_shape
+from .._core._files import naming
+from .._core._intensity import Levels, guess_levels
+from ..features._blocks import Block, map_blocks
+
+Shape = tuple[int, int]
+
+AUTO_PIXELS = 256 * 256
+_LOOKED_AT = 15
+_BYTE_LEVELS = (0.0, 255.0)
+_ROW_BLOCK_VALUES = 2**23
+_BLOCK_COLUMNS = 2048
+
+
+class Rows(NamedTuple):
+    """One image a row in its own type, so that a large table is never copied whole."""
+
+    pixels: np.ndarray
+    levels: Levels = _BYTE_LEVELS
+
+    @property
+    def gain(self) -> float:
+        """The factor from the pixels' units to 0-255."""
+        return 255 / (self.levels[1] - self.levels[0])
+
+    def take(self, selection: Any) -> "Rows":
+        """Select rows."""
+        return Rows(self.pixels[selection], self.levels)
+
+    def mean(self) -> np.ndarray:
+        """The mean row in units of 0-255, as float64."""
+        return (self.pixels.mean(axis=0, dtype=np.float64) - self.levels[0]) * self.gain
+
+    def minus(self, mean: np.ndarray, dtype: Any) -> np.ndarray:
+        """The rows in units of 0-255 less `mean`, as a new array."""
+        exact = np.result_type(self.pixels.dtype, dtype)
+        origin = (mean / self.gain + self.levels[0]).astype(exact)
+        centred = np.empty(self.pixels.shape, dtype)
+        np.subtract(self.pixels, origin, out=centred, casting="same_kind")
+        if self.gain != 1:
+            centred *= self.gain
+        return centred
+
+    def row_blocks(self, mean: np.ndarray, dtype: Any) -> Iterator[np.ndarray]:
+        """Yield `minus` in consecutive blocks of rows."""
+        size = _ROW_BLOCK_VALUES // len(mean) + 1
+        for start in range(0, len(self.pixels), size):
+            yield self.take(slice(start, start + size)).minus(mean, dtype)
+
+    def column_blocks(self, mean: np.ndarray, dtype: Any) -> Iterator[np.ndarray]:
+        """Yield `minus` in consecutive blocks of columns."""
+        for start in range(0, len(mean), _BLOCK_COLUMNS):
+            columns = slice(start, start + _BLOCK_COLUMNS)
+            yield self.take((slice(None), columns)).minus(mean[columns], dtype)
+
+
+def typical_crop(batch: Batch) -> tuple[Shape, Levels]:
+    """The shape of median area and the widest levels among a few spread-out images."""
+    count = min(len(batch), _LOOKED_AT)
+    shapes, levels = [], []
+    for position in range(count):
+        source = batch[position * len(batch) // count]
+        pixels = source.pixels()
+        shapes.append((pixels.shape[0], pixels.shape[1]))
+        with naming(source.name):
+            levels.append(batch.levels or guess_levels(pixels))
+    shapes.sort(key=lambda shape: (math.prod(shape), shape))
+    return shapes[count // 2], max(levels, key=lambda pair: pair[1] - pair[0])
+
+
+def reduced(shape: Shape) -> Shape:
+    """`shape`, scaled down to about `AUTO_PIXELS` if it is larger."""
+    return scaled_shape(shape, min(1, math.sqrt(AUTO_PIXELS / math.prod(shape))))
+
+
+def read_batch(batch: Batch, shape: Shape, flat: bool) -> Rows:
+    """Read a whole batch; see `read_block`."""
+    whole = _unconverted(Block(batch.items, 0, batch.levels), shape)
+    if whole is not None:
+        return whole
+    pixels, start = np.empty((len(batch), math.prod(shape)), np.uint8), 0
+    for rows in map_blocks(partial(_read_converted, shape, flat), batch):
+        pixels = pixels.astype(np.result_type(pixels, rows), copy=False)
+        pixels[start : start + len(rows)] = rows
+        start += len(rows)
+    return Rows(pixels)
+
+
+def read_block(block: Block, shape: Shape, flat: bool) -> Rows:
+    """Read images at `shape`; with `flat` only its size is known, and must fit."""
+    rows = _unconverted(block, shape)
+    return Rows(_read_converted(shape, flat, block)) if rows is None else rows
+
+
+def _unconverted(block: Block, shape: Shape) -> Rows | None:
+    if getattr(block.items[0], "shape", None) != shape or (raw := block.raw()) is None:
+        return None
+    return Rows(raw[0].reshape(len(block.items), -1), raw[1])
+
+
+def _read_converted(shape: Shape, flat: bool, block: Block) -> np.ndarray:
+    """Rows in units of 0-255: uint8 if nothing had to change, else float32."""
+    return np.array([_read_crop(source, shape, flat) for source in block.sources()])
+
+
+def _read_crop(source: Source, shape: Shape, flat: bool) -> np.ndarray:
+    image = source.pixels()
+    plain = image.dtype == np.uint8 and source.levels in (None, _BYTE_LEVELS)
+    if not (plain and image.shape == shape):
+        image = source.convert(image, "grey")
+    if not flat:
+        return resize(image, shape).ravel()
+    if image.size != math.prod(shape):
+        raise ValueError(
+            f"Cannot use {source.name}: it has {image.size} pixels, and fit saw a "
+            f"table of {math.prod(shape)} columns. To have images resized, fit with "
+            "image_shape=."
+        )
+    return image.ravel()

@@ -1,0 +1,178 @@
+"""Lighting correction as a transformer."""
+
+from collections.abc import Callable
+from functools import partial
+from itertools import chain
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from sklearn.base import TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from .._core import ImageEstimator, Interval, StrOptions, fit_method, public
+from .._core._intensity import rescale
+from ._blocks import Block, map_blocks
+from ._lighting import equalize_histograms, tan_triggs
+
+_WIDEST_BAND = 50
+
+
+@public
+class IlluminationNormalizer(TransformerMixin, ImageEstimator):
+    """Remove the effect of lighting from each image.
+
+    Put it before a face classifier when the light differs between photographs. Under
+    constant light it throws away useful shading, so let a grid search decide.
+
+    Parameters
+    ----------
+    method : {"tan_triggs", "histogram"}, default="tan_triggs"
+        "tan_triggs" [1]_ applies gamma correction, a difference of Gaussians and
+        contrast equalization, and removes shadows. "histogram" equalizes the
+        histogram, which only undoes changes of exposure.
+    gamma : float, default=0.2
+        The exponent of the gamma correction, from 0 to 1; 0 takes the logarithm.
+    sigmas : "auto" or (float, float), default="auto"
+        The widths of the inner and outer Gaussian in pixels. "auto" is ``(1, 2)`` for
+        128 x 128 pixels and follows each image's size. The outer is at most 50
+        pixels or 50 times the inner.
+    image_shape : tuple, default=None
+        The shape of one image, where `X` is a table of flattened images.
+    data_range : float or (float, float), default=None
+        The white level, or black and white; by default guessed from type and range.
+    n_jobs : int, default=None
+        The number of joblib workers.
+    verbose : bool, default=False
+        Show a progress bar.
+
+    Attributes
+    ----------
+    n_features_in_ : int
+        The number of columns, where `X` is a table.
+
+    References
+    ----------
+    .. [1] X. Tan and B. Triggs, "Enhanced local texture feature sets for face
+       recognition under difficult lighting conditions", IEEE TIP 19(6), 2010.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skimage.data import lfw_subset
+    >>> from sklearn_recog import IlluminationNormalizer
+    >>> face = lfw_subset()[0]
+    >>> lit, dim = IlluminationNormalizer().fit_transform([face, face / 4])
+    >>> bool(np.abs(lit - dim).max() < 1)
+    True
+    """
+
+    _parameter_constraints = {
+        **ImageEstimator._parameter_constraints,
+        "method": [StrOptions({"tan_triggs", "histogram"})],
+        "gamma": [Interval(Real, 0, 1, closed="both")],
+        "sigmas": [StrOptions({"auto"}), tuple, list],
+    }
+
+    def __init__(
+        self,
+        method: str = "tan_triggs",
+        *,
+        gamma: float = 0.2,
+        sigmas: str | tuple[float, float] = "auto",
+        image_shape: tuple[int, ...] | None = None,
+        data_range: float | tuple[float, float] | None = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.method = method
+        self.gamma = gamma
+        self.sigmas = sigmas
+        self.image_shape = image_shape
+        self.data_range = data_range
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    @fit_method
+    def fit(self, X: Any, y: Any = None) -> "IlluminationNormalizer":
+        """Check the parameters and the form of `X`; nothing is learned.
+
+        Parameters
+        ----------
+        X : batch of images
+        y : ignored
+
+        Returns
+        -------
+        self : IlluminationNormalizer
+        """
+        self._correction()
+        batch = self._batch(X, reset=True)
+        self._n_pixels_ = None
+        if batch.form == "table":
+            self._n_pixels_ = batch.items.shape[1] * batch.items.shape[2]
+        return self
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Correct the lighting of each image.
+
+        Parameters
+        ----------
+        X : batch of images
+
+        Returns
+        -------
+        images : ndarray
+            Grey float32 images from 0 to 255 with a mean near 128, each of its
+            input's size: an object array, a stack or a table, as `X` is.
+        """
+        batch = self._batch(X)
+        blocks = map_blocks(partial(_correct_block, self._correction()), batch)
+        return batch.pack(chain.from_iterable(blocks))
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Name the columns that `transform` gives for a table.
+
+        Parameters
+        ----------
+        input_features : array-like of str, default=None
+            Ignored.
+
+        Returns
+        -------
+        names : ndarray of str objects
+        """
+        check_is_fitted(self)
+        if self._n_pixels_ is None:
+            raise ValueError("Only a table has columns; fit saw a list or stack.")
+        return np.array([f"pixel{i}" for i in range(self._n_pixels_)], dtype=object)
+
+    def _correction(self) -> Callable[[np.ndarray], np.ndarray]:
+        sigmas = None if isinstance(self.sigmas, str) else _check_sigmas(self.sigmas)
+        if self.method == "histogram":
+            return equalize_histograms
+        return partial(tan_triggs, gamma=float(self.gamma), sigmas=sigmas)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        return tags
+
+
+def _check_sigmas(sigmas: Any) -> tuple[float, float]:
+    if not (
+        len(sigmas) == 2
+        and all(isinstance(sigma, Real) for sigma in sigmas)
+        and 0 <= sigmas[0] < sigmas[1] <= _WIDEST_BAND * max(sigmas[0], 1)
+    ):
+        raise ValueError(
+            f"sigmas={sigmas!r} must be (inner, outer) with 0 <= inner < outer, and "
+            f"outer at most {_WIDEST_BAND} pixels or {_WIDEST_BAND} times inner."
+        )
+    return float(sigmas[0]), float(sigmas[1])
+
+
+def _correct_block(correct: Callable[[np.ndarray], np.ndarray], block: Block) -> Any:
+    if (raw := block.raw()) is not None:
+        return correct(rescale(*raw))
+    return [correct(source.read()[np.newaxis])[0] for source in block.sources()]

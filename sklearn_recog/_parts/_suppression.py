@@ -37,45 +37,76 @@ def group_overlaps(
     """
     order = np.argsort(-detections[:, 4], kind="stable")
     boxes = np.ascontiguousarray(detections[order, :4], dtype=np.float64)
+    if len(order) == 0:
+        return order, order.copy()
     leaders = np.empty(len(order) if limit is None else limit, dtype=np.intp)
-    ranked_groups = np.full(len(order), -1, dtype=np.intp)
-    count = _greedy(
-        boxes, float(max_overlap), float(max_inside), leaders, ranked_groups
-    )
-    groups = np.empty_like(ranked_groups)
-    groups[order] = ranked_groups
+    ranked = np.full(len(order), -1, dtype=np.intp)
+    limits = float(max_overlap), float(max_inside)
+    count = _greedy(boxes, _tile_spans(boxes), *limits, leaders, ranked)
+    groups = np.empty_like(ranked)
+    groups[order] = ranked
     return order[leaders[:count]], groups
+
+
+def _tile_spans(boxes: np.ndarray) -> np.ndarray:
+    """The first and last tiles that each box touches, on a grid of at most n tiles."""
+    corners = boxes.reshape(-1, 2, 2) - (boxes[:, 0].min(), boxes[:, 1].min())
+    sides = [
+        max(2 * np.mean(ends - starts), ends.max() / np.sqrt(len(boxes))) or 1.0
+        for starts, ends in corners.T
+    ]
+    return (corners / sides).astype(np.int32).reshape(-1, 4)
 
 
 @kernel
 def _greedy(
     boxes: np.ndarray,
+    spans: np.ndarray,
     max_overlap: float,
     max_inside: float,
     leaders: np.ndarray,
     groups: np.ndarray,
 ) -> int:
+    """Each tile chains the kept boxes that touch it, so a box meets only near ones."""
+    last_link = np.full((spans[:, 2].max() + 1, spans[:, 3].max() + 1), -1)
+    links = [(0, 0)]  # a group, and the link before it in the same tile
     count = 0
     for index in range(len(boxes)):
         if count == len(leaders):
             break
-        top, left, bottom, right = boxes[index]
-        area = (bottom - top) * (right - left)
-        for group in range(count):
-            other = boxes[leaders[group]]
-            height = min(bottom, other[2]) - max(top, other[0])
-            width = min(right, other[3]) - max(left, other[1])
-            if height <= 0 or width <= 0:
-                continue
-            shared = height * width
-            other_area = (other[2] - other[0]) * (other[3] - other[1])
-            if shared > max_overlap * (
-                area + other_area - shared
-            ) or shared > max_inside * min(area, other_area):
-                groups[index] = group
-                break
-        if groups[index] < 0:
+        rows = range(spans[index, 0], spans[index, 2] + 1)
+        cols = range(spans[index, 1], spans[index, 3] + 1)
+        best = count
+        for row in rows:
+            for col in cols:
+                link = last_link[row, col]
+                while link >= 0:
+                    group, link = links[link]
+                    if group < best and _overlap(
+                        boxes, index, leaders[group], max_overlap, max_inside
+                    ):
+                        best = group
+        groups[index] = best
+        if best == count:
             leaders[count] = index
-            groups[index] = count
             count += 1
+            for row in rows:
+                for col in cols:
+                    links.append((best, last_link[row, col]))
+                    last_link[row, col] = len(links) - 1
     return count
+
+
+@kernel
+def _overlap(
+    boxes: np.ndarray, a: int, b: int, max_overlap: float, max_inside: float
+) -> bool:
+    height = min(boxes[a, 2], boxes[b, 2]) - max(boxes[a, 0], boxes[b, 0])
+    width = min(boxes[a, 3], boxes[b, 3]) - max(boxes[a, 1], boxes[b, 1])
+    if height <= 0 or width <= 0:
+        return False
+    shared = height * width
+    area_a = (boxes[a, 2] - boxes[a, 0]) * (boxes[a, 3] - boxes[a, 1])
+    area_b = (boxes[b, 2] - boxes[b, 0]) * (boxes[b, 3] - boxes[b, 1])
+    union = area_a + area_b - shared
+    return shared > min(max_overlap * union, max_inside * min(area_a, area_b))

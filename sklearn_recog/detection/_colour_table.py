@@ -1,0 +1,69 @@
+"""Colour histograms of two classes, and the look-up table made from them."""
+
+import numpy as np
+from scipy.ndimage import gaussian_filter
+
+from .._core import kernel
+
+# Every colour is taken to have been seen a little as non-skin, by this share of all
+# pixels spread evenly, so that a colour unlike any in training is not skin.
+_UNSEEN_SHARE = 0.01
+# A faint, wider blur lets colours near the seen ones inherit their ratio.
+_WIDE_BLUR, _WIDE_SHARE = 4, 0.02
+
+
+@kernel(fastmath=True)
+def colour_cells(pixels: np.ndarray, n_bins: int) -> np.ndarray:
+    """The flat histogram cell of each pixel of flat, interleaved 0-255 RGB."""
+    cells = np.empty(len(pixels) // 3, np.int32)
+    gain, low, high = np.float32(n_bins / 256), np.float32(0), np.float32(255)
+    side, half = np.int32(n_bins), np.float32(0.5)
+    for at in range(len(cells)):
+        red = np.int32((min(max(pixels[3 * at], low), high) + half) * gain)
+        green = np.int32((min(max(pixels[3 * at + 1], low), high) + half) * gain)
+        blue = np.int32((min(max(pixels[3 * at + 2], low), high) + half) * gain)
+        cells[at] = (red * side + green) * side + blue
+    return cells
+
+
+def count_colours(image: np.ndarray, mask: np.ndarray, n_bins: int) -> np.ndarray:
+    """Count the pixels outside and inside the mask, as ``(2, n_bins, ..., n_bins)``."""
+    cells = colour_cells(image.ravel(), n_bins) + mask.ravel() * np.int32(n_bins**3)
+    return np.bincount(cells, minlength=2 * n_bins**3).reshape(2, *[n_bins] * 3)
+
+
+def look_up(table: np.ndarray, image: np.ndarray) -> np.ndarray:
+    """Give each pixel the entry of its colour in a cubic table."""
+    result = np.empty(image.shape[:2], table.dtype)
+    _gather(table.ravel(), len(table), image.ravel(), result.ravel())
+    return result
+
+
+@kernel
+def _gather(
+    table: np.ndarray, n_bins: int, pixels: np.ndarray, result: np.ndarray
+) -> None:
+    run = 4096  # its cells stay in the cache
+    for start in range(0, len(result), run):
+        cells = colour_cells(pixels[3 * start : 3 * (start + run)], n_bins)
+        target = result[start:]
+        for at in range(len(cells)):
+            target[at] = table[np.uint32(cells[at])]
+
+
+def skin_probabilities(counts: np.ndarray, smoothing: float) -> np.ndarray:
+    """P(skin | colour) from `count_colours`, blurred by `smoothing` grey levels."""
+    sigma = smoothing * counts.shape[1] / 256
+    narrow = gaussian_filter(counts.astype(np.float32), sigma, axes=(1, 2, 3))
+    wide = gaussian_filter(narrow, _WIDE_BLUR * sigma, axes=(1, 2, 3), truncate=2.5)
+    other, skin = narrow + _WIDE_SHARE * wide
+    return skin / (skin + other + np.float32(_UNSEEN_SHARE * counts.sum() / skin.size))
+
+
+def best_threshold(probabilities: np.ndarray, counts: np.ndarray) -> float:
+    """The cut with the highest F1 on the counted pixels, midway between two colours."""
+    seen = counts.any(axis=0)
+    levels, level = np.unique(-probabilities[seen], return_inverse=True)
+    false, hits = (np.bincount(level, count[seen]).cumsum() for count in counts)
+    best = np.argmax(hits / (hits + false + hits[-1]))
+    return -float(np.append(levels, 0)[best : best + 2].mean())

@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csgraph
 
+from ..metrics._joints import index_pairs
+
 
 def top_down(parents: np.ndarray) -> np.ndarray:
     """Order the parts so that the root is first and each follows its parent."""
@@ -32,19 +34,6 @@ def parents_from_edges(edges: Any, n_parts: int, root: int | None = None) -> np.
         root = int(hops.sum(axis=1).argmin())
     _, parents = csgraph.breadth_first_order(graph, root, directed=False)
     return np.maximum(parents, -1).astype(np.int64)
-
-
-def index_pairs(pairs: Any, n_parts: int, name: str) -> np.ndarray:
-    """Return `pairs` as integers ``(k, 2)``, each the index of a part."""
-    rows = [np.ravel(pair) for pair in pairs]
-    for row in rows:
-        is_pair = len(row) == 2 and row.dtype.kind in "iu"
-        if not (is_pair and row.min() >= 0 and row.max() < n_parts):
-            raise ValueError(
-                f"{name} must be pairs of indices from 0 to {n_parts - 1}; got "
-                f"{row.tolist()}."
-            )
-    return np.array(rows, dtype=np.int64).reshape(-1, 2)
 
 
 def spanning_parents(costs: np.ndarray, root: int | None = None) -> np.ndarray:

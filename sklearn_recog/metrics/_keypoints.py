@@ -1,0 +1,158 @@
+"""How well joints and limbs are placed."""
+
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from sklearn.metrics import make_scorer
+from sklearn.utils import check_scalar
+
+from ._joints import index_pairs, joint_rows
+
+
+def pck_score(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    threshold: float = 0.1,
+    sizes: Any = None,
+    average: bool = True,
+) -> Any:
+    """Return the share of correct keypoints (PCK; Yang and Ramanan 2013).
+
+    A joint is correct if it lies within `threshold` times the subject's size of its
+    true place.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n, J, 2) or (n, 2 * J)
+        True joints. Those that are NaN do not count.
+    y_pred : array-like of shape (n, J, 2) or (n, 2 * J)
+        Predicted joints. Those that are NaN are wrong.
+    threshold : float, default=0.1
+        The tolerance, as a share of the size.
+    sizes : float or array-like of shape (n,), default=None
+        Each subject's size in pixels. By default it is the longer side of the box
+        around its true joints, and a subject with one marked joint does not count.
+    average : bool, default=True
+        Pool all joints; otherwise give one share for each.
+
+    Returns
+    -------
+    score : float or ndarray of shape (J,)
+        From 0 to 1; NaN for a joint that is never marked.
+
+    Examples
+    --------
+    >>> from sklearn_recog.metrics import pck_score
+    >>> pck_score([[(0, 0), (100, 0)]], [[(3, 4), (100, 20)]])
+    0.5
+    """
+    errors, truth = _errors(y_true, y_pred, threshold)
+    marked = ~np.isnan(truth[..., 0])
+    if sizes is None:
+        sides = np.fmax.reduce(truth, axis=1) - np.fmin.reduce(truth, axis=1)
+        sizes = sides.max(axis=1)
+        marked &= marked.sum(axis=1, keepdims=True) > 1
+    elif np.shape(sizes) not in ((), (len(truth),)) or not np.greater(sizes, 0).all():
+        raise ValueError("sizes must be one positive number, or one for each image.")
+    correct = errors <= threshold * np.reshape(sizes, (-1, 1))
+    return _share(correct, marked, average)
+
+
+def pcp_score(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    limbs: Any,
+    threshold: float = 0.5,
+    average: bool = True,
+) -> Any:
+    """Return the share of correct parts (strict PCP; Ferrari et al. 2008).
+
+    A limb is correct if both its ends lie within `threshold` times its true length
+    of their true places.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n, J, 2) or (n, 2 * J)
+        True joints. A limb with an end that is NaN does not count.
+    y_pred : array-like of shape (n, J, 2) or (n, 2 * J)
+        Predicted joints. Those that are NaN are wrong.
+    limbs : array-like of shape (k, 2)
+        The joints at the ends of each limb.
+    threshold : float, default=0.5
+        The tolerance, as a share of the limb's length.
+    average : bool, default=True
+        Pool all limbs; otherwise give one share for each.
+
+    Returns
+    -------
+    score : float or ndarray of shape (k,)
+        From 0 to 1; NaN for a limb that is never marked.
+
+    Examples
+    --------
+    >>> from sklearn_recog.metrics import pcp_score
+    >>> truth, found = [[(0, 0), (10, 0), (20, 0)]], [[(0, 4), (10, 0), (20, 6)]]
+    >>> pcp_score(truth, found, limbs=[(0, 1), (1, 2)])
+    0.5
+    """
+    errors, truth = _errors(y_true, y_pred, threshold)
+    ends = index_pairs(limbs, truth.shape[1], "limbs")
+    lengths = np.linalg.norm(truth[:, ends[:, 0]] - truth[:, ends[:, 1]], axis=2)
+    correct = errors[:, ends].max(axis=2) <= threshold * lengths
+    return _share(correct, ~np.isnan(lengths), average)
+
+
+def make_pcp_scorer(limbs: Any, *, threshold: float = 0.5) -> Any:
+    """Make a scorer of `pcp_score`, for ``scoring=``.
+
+    Parameters
+    ----------
+    limbs : array-like of shape (k, 2)
+        The joints at the ends of each limb.
+    threshold : float, default=0.5
+        The tolerance, as a share of the limb's length.
+
+    Returns
+    -------
+    scorer : callable
+        ``scorer(estimator, X, y)``.
+
+    Examples
+    --------
+    >>> from sklearn_recog import SilhouettePoseEstimator
+    >>> from sklearn_recog.datasets import make_silhouettes
+    >>> from sklearn_recog.metrics import make_pcp_scorer
+    >>> X, y = make_silhouettes(22, random_state=0)
+    >>> model = SilhouettePoseEstimator(random_state=0).fit(X[:20], y[:20])
+    >>> make_pcp_scorer(model.skeleton_)(model, X[20:], y[20:]) > 0.5
+    True
+    """
+    return make_scorer(pcp_score, limbs=limbs, threshold=threshold)
+
+
+pck_scorer = make_scorer(pck_score)
+
+
+def _errors(
+    y_true: Any, y_pred: Any, threshold: float
+) -> tuple[np.ndarray, np.ndarray]:
+    check_scalar(threshold, "threshold", Real, min_val=0)
+    truth = joint_rows(y_true, len(y_true), "y_true")
+    found = joint_rows(y_pred, len(truth), "y_pred")
+    if found.shape != truth.shape:
+        raise ValueError(
+            f"y_true has {truth.shape[1]} joints an image, y_pred {found.shape[1]}."
+        )
+    return np.linalg.norm(found - truth, axis=2), truth
+
+
+def _share(correct: np.ndarray, counted: np.ndarray, average: bool) -> Any:
+    if not counted.any():
+        raise ValueError("y_true has too few marked joints to score anything.")
+    if average:
+        return float(correct[counted].mean())
+    with np.errstate(invalid="ignore"):
+        return (correct & counted).sum(axis=0) / counted.sum(axis=0)

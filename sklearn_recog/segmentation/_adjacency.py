@@ -1,6 +1,7 @@
 """Which regions of a label map touch, and the removal of small ones."""
 
 import numpy as np
+from scipy import sparse
 
 from .._core import kernel
 from ._labels import region_means
@@ -34,6 +35,12 @@ def remove_small_regions(
     forest = -np.bincount(labels.ravel()).astype(np.int32)
     absorb_small(forest, pairs[np.argsort(gaps, kind="stable")], min_size)
     return number_sets(forest).take(labels)
+
+
+def membership(groups: np.ndarray) -> sparse.sparray:
+    """The 0/1 matrix, groups by members, that sums the rows of each group."""
+    members = np.arange(len(groups), dtype=np.int32)
+    return sparse.csr_array((np.ones_like(members), (groups.astype(np.int32), members)))
 
 
 @kernel

@@ -1,0 +1,130 @@
+"""What learned merging measures at each pixel: colour, texture and their words."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._core import kernel
+from ..features._smoothing import smooth
+from ._lab import to_lab
+
+N_WORDS = 32
+# The first histograms are of words, and one for each channel follows.
+N_VOCABULARIES = 3
+_BLURS = (0.6, 1.4, 3.0, 6.0)
+_SAMPLES_A_WORD = 100
+_LLOYD_ROUNDS = 5
+
+
+class PixelCues(NamedTuple):
+    """Planes ``(n, H, W)`` of one image."""
+
+    colour: np.ndarray
+    blurs: np.ndarray  # each channel at each of several scales
+    energies: np.ndarray  # local contrast, by scale and direction
+    words: np.ndarray  # uint8 bins below N_WORDS, one plane a histogram
+
+
+def opponent_channels(image: np.ndarray) -> np.ndarray:
+    """Lightness, then chroma: Lab for grey or colour, else each band less the mean."""
+    if image.shape[2] in (1, 3):
+        return to_lab(image if image.shape[2] == 3 else image.repeat(3, axis=2))
+    bands = to_lab(image)
+    lightness = bands.mean(axis=2, keepdims=True)
+    return np.concatenate([lightness, bands - lightness], axis=2)
+
+
+def pixel_cues(channels: np.ndarray) -> PixelCues:
+    """Filter and quantize the result of `opponent_channels`."""
+    blurs = np.stack([smooth(channels, sigma) for sigma in _BLURS])
+    colour = blurs[0]
+    responses = np.concatenate(
+        [
+            _responses(blurs[level, 0], blurs[level + 1, 0], step)
+            for level, step in enumerate((1, 2, 4))
+        ]
+    )
+    energies = np.concatenate(
+        [smooth(np.abs(plane)[..., np.newaxis], 2.0) for plane in responses]
+    )
+    vocabularies = (colour, responses, np.concatenate([colour / 12, energies]))
+    words = [_own_words(planes) for planes in vocabularies]
+    words.append(_bins(colour[0] / 100))
+    # Most chroma is faint, so its bins are narrowest around zero.
+    words.extend(
+        _bins(0.5 + 0.6 * plane / (np.abs(plane) + 36)) for plane in colour[1:]
+    )
+    return PixelCues(
+        colour, blurs.reshape(-1, *colour.shape[1:]), energies, np.stack(words)
+    )
+
+
+def _bins(shares: np.ndarray) -> np.ndarray:
+    return (shares * N_WORDS).clip(0, N_WORDS - 1).astype(np.uint8)
+
+
+def _responses(fine: np.ndarray, coarse: np.ndarray, step: int) -> np.ndarray:
+    """Slopes in four directions and a spot filter, under a signed square root."""
+    height, width = fine.shape
+    padded = np.pad(fine, step, mode="edge")
+
+    def moved(down: int, right: int) -> np.ndarray:
+        top, left = step * (1 + down), step * (1 + right)
+        return padded[top : top + height, left : left + width]
+
+    responses = np.empty((5, height, width), dtype=np.float32)
+    for plane, (down, right) in enumerate([(0, 1), (1, 0), (1, 1), (1, -1)]):
+        np.subtract(moved(down, right), moved(-down, -right), out=responses[plane])
+    np.multiply(fine - coarse, 3, out=responses[4])
+    _compress(responses.ravel())
+    return responses
+
+
+@kernel
+def _compress(values: np.ndarray) -> None:
+    for index in range(len(values)):
+        values[index] /= np.sqrt(abs(values[index]) + np.float32(0.5))
+
+
+def _own_words(planes: np.ndarray) -> np.ndarray:
+    """Quantize the pixels by a few rounds of k-means on this image alone."""
+    points = planes.reshape(len(planes), -1)
+    # Golden-ratio strides spread any number of picks evenly, whatever the width.
+    strides = np.arange(N_WORDS * _SAMPLES_A_WORD) * 0.6180339887498949 % 1
+    sample = points.take((strides * points.shape[1]).astype(np.intp), axis=1)
+    centres = np.ascontiguousarray(sample[:, :N_WORDS].T)
+    for _ in range(_LLOYD_ROUNDS):
+        _recentre(sample, _nearest_centres(sample, centres), centres)
+    return _nearest_centres(points, centres).reshape(planes.shape[1:])
+
+
+@kernel
+def _recentre(points: np.ndarray, words: np.ndarray, centres: np.ndarray) -> None:
+    counts = np.zeros(len(centres), dtype=np.float32)
+    for point in range(len(words)):
+        word = words[point]
+        counts[word] += 1
+        for axis in range(len(points)):
+            gap = points[axis, point] - centres[word, axis]
+            centres[word, axis] += gap / counts[word]
+
+
+@kernel
+def _nearest_centres(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    words = np.zeros(points.shape[1], dtype=np.uint8)
+    block = 1024
+    best, distances = np.empty(block, np.float32), np.empty(block, np.float32)
+    for start in range(0, len(words), block):
+        found = words[start : start + block]
+        best[:] = np.inf
+        for word in range(len(centres)):
+            distances[:] = 0
+            for axis in range(len(points)):
+                values, centre = points[axis, start:], centres[word, axis]
+                for point in range(len(found)):
+                    gap = values[point] - centre
+                    distances[point] += gap * gap
+            for point in range(len(found)):
+                found[point] = word if distances[point] < best[point] else found[point]
+                best[point] = min(distances[point], best[point])
+    return words

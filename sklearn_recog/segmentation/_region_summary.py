@@ -1,0 +1,80 @@
+"""A fixed-length description of an image's regions."""
+
+import numpy as np
+
+from ._adjacency import region_adjacency
+from ._lab import to_lab
+from ._moments import principal_axes, region_moments, sum_planes
+
+_SHAPE = ("area", "row", "col", "eccentricity", "uprightness", "compactness")
+_STATISTICS = ("mean", "std", "min", "median", "max", "area_weighted_mean")
+
+
+def summary_names(n_bands: int, n_largest: int) -> list[str]:
+    """The names of the values of `summarize_regions`."""
+    bands = [f"band{band}" for band in range(n_bands)]
+    colours = ("lightness", "a", "b") if n_bands == 3 else bands
+    properties = [*_SHAPE, *colours, "roughness", "contrast"]
+    return [
+        "n_regions",
+        "area_entropy",
+        "border_length",
+        *(f"{name}_{statistic}" for statistic in _STATISTICS for name in properties),
+        *(f"largest{rank}_{name}" for rank in range(n_largest) for name in properties),
+    ]
+
+
+def summarize_regions(
+    image: np.ndarray, labels: np.ndarray, n_largest: int
+) -> np.ndarray:
+    """Describe the regions 0..k-1 of a float32 ``(H, W, C)`` image."""
+    pairs, _, pair_of_crack = region_adjacency(labels)
+    lengths = np.bincount(pair_of_crack, minlength=len(pairs))
+    table = _region_properties(image, labels, pairs, lengths)
+    shares = table[:, 0]
+    largest = np.zeros((n_largest, table.shape[1]))
+    order = np.argsort(-shares, kind="stable")[:n_largest]
+    largest[: len(order)] = table[order]
+    statistics = (np.mean, np.std, np.min, np.median, np.max)
+    return np.concatenate(
+        [
+            [
+                len(table),
+                shares @ np.log2(1 / shares),
+                lengths.sum() / labels.size**0.5,
+            ],
+            *(statistic(table, axis=0) for statistic in statistics),
+            shares @ table,
+            largest.ravel(),
+        ]
+    )
+
+
+def _region_properties(
+    image: np.ndarray, labels: np.ndarray, pairs: np.ndarray, lengths: np.ndarray
+) -> np.ndarray:
+    n_regions = int(labels.max()) + 1
+
+    def around(values: np.ndarray) -> np.ndarray:
+        return np.bincount(pairs.ravel(), values.repeat(2), minlength=n_regions)
+
+    moments = region_moments(labels, n_regions)
+    area = moments[:, :1]
+    long, short, uprightness = principal_axes(np.ascontiguousarray(moments.T))
+    borders = around(lengths)
+    planes = np.ascontiguousarray(np.moveaxis(to_lab(image), 2, 0))
+    colours = sum_planes(planes, labels, n_regions) / area
+    squares = sum_planes(np.square(planes, out=planes), labels, n_regions) / area
+    gaps = np.linalg.norm(colours[pairs[:, 0]] - colours[pairs[:, 1]], axis=1)
+    return np.column_stack(
+        [
+            area / labels.size,
+            (moments[:, 1:3] / area + 0.5) / labels.shape,
+            np.sqrt((1 - short / long).clip(0)),
+            uprightness,
+            16 * area[:, 0] / (borders + moments[:, 6:].sum(axis=1)) ** 2,
+            colours,
+            np.sqrt((squares - colours**2).sum(axis=1).clip(0)),
+            around(lengths * gaps) / np.maximum(borders, 1),
+        ]
+    )

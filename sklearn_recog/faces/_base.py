@@ -126,12 +126,15 @@ class FaceClassifier(
         self._squared_norms_ = np.vecdot(self.gallery_, self.gallery_)
 
     def _calibrate(self, rows: Rows, codes: np.ndarray, spectrum: Spectrum) -> None:
-        self.face_threshold_ = self.face_threshold
+        self.face_threshold_, self.relative_threshold_ = self.face_threshold, np.inf
         if self.face_threshold == "auto":
-            errors = calibration.strangers_errors(spectrum, codes)
-            # Half of the rate, so that the test of identity always has the rest.
-            found = calibration.face_threshold(errors, self.false_reject_rate / 2)
-            self.face_threshold_ = found + _ROUNDING
+            images, errors = calibration.strangers_errors(spectrum, codes)
+            errors += _ROUNDING
+            relative = errors / (rows.contrasts()[images] + _ROUNDING)
+            # A quarter each, so that the test of identity has at least half the rate.
+            rate = self.false_reject_rate / 4
+            self.face_threshold_ = calibration.upper_bound(errors, rate)
+            self.relative_threshold_ = calibration.upper_bound(relative, rate)
         self.identity_threshold_: float | None = None
         if self.identity_threshold != "auto":
             self.identity_threshold_ = self.identity_threshold
@@ -231,7 +234,10 @@ class FaceClassifier(
         return np.sqrt(np.vecdot(residuals, residuals), dtype=np.float64)
 
     def _is_face(self, rows: Rows) -> np.ndarray:
-        return (self._errors(rows) <= self.face_threshold_) & ~self._is_blank(rows)
+        # A wall or the sky lies close to face space too, but not for its contrast.
+        allowed = self.relative_threshold_ * (rows.contrasts() + _ROUNDING)
+        near = self._errors(rows) <= np.minimum(allowed, self.face_threshold_)
+        return near & ~self._is_blank(rows)
 
     def _is_blank(self, rows: Rows) -> np.ndarray:
         """Flat images, unless face space holds them, as it may for rows of features."""
@@ -365,7 +371,10 @@ class FaceClassifier(
         return self._apply(self._errors, X)
 
     def is_face(self, X: Any) -> np.ndarray:
-        """Tell which images lie within ``face_threshold_`` of face space.
+        """Tell which images lie close to face space.
+
+        The distance must be within ``face_threshold_``, and within
+        ``relative_threshold_`` times the image's distance from a flat one.
 
         Parameters
         ----------

@@ -13,8 +13,10 @@ _FOLDS = 10
 _POLES = np.exp(1j * np.pi * np.array([1, 3, 5, 7]) / 8)[:, np.newaxis]
 
 
-def strangers_errors(spectrum: Spectrum, codes: np.ndarray) -> np.ndarray:
-    """Distances of training images from face spaces learned without their person.
+def strangers_errors(
+    spectrum: Spectrum, codes: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Training images, and their distances from a face space without their person.
 
     Nothing is refitted. Taking a few rows out changes the scatter S by low rank, so
     the Woodbury identity gives the new ``(S - p)^-1`` for any p; and the projection
@@ -24,18 +26,16 @@ def strangers_errors(spectrum: Spectrum, codes: np.ndarray) -> np.ndarray:
     last = scatter[count - 1]
     cutoff = np.sqrt(last * scatter[count : count + 1].max(initial=last / 16))
     if count == len(spectrum.mean):  # face space is all there is
-        return np.zeros(1)
+        return np.arange(len(codes)), np.zeros(len(codes))
     inverse = 1 / (scatter / cutoff - _POLES)
-    errors = []
+    images, errors = [], []
     for groups in _people(codes):
         size = groups.shape[1]
         rows = spectrum.coordinates[groups] / np.sqrt(cutoff)
         # What lies past the known components counts as each row's own direction.
         rest = (spectrum.energies[groups] / cutoff - np.vecdot(rows, rows)).clip(0)
         products = np.einsum("gir,gjr->gijr", rows, rows).reshape(-1, len(scatter))
-        forms = (products @ np.ascontiguousarray(inverse.T).view(np.float64)).view(
-            complex
-        )
+        forms = products @ inverse.real.T + 1j * (products @ inverse.imag.T)
         forms = np.moveaxis(forms.reshape(-1, size, size, len(_POLES)), 3, 1)
         rest = rest[:, np.newaxis]
         forms = forms + (rest / (rest - _POLES))[..., np.newaxis] * np.eye(size)
@@ -43,8 +43,9 @@ def strangers_errors(spectrum: Spectrum, codes: np.ndarray) -> np.ndarray:
         forms = forms @ shift
         without = shift @ np.linalg.solve(np.eye(size) - forms, forms)
         terms = -_POLES * without.diagonal(axis1=2, axis2=3)
+        images.append(groups.ravel())
         errors.append(terms.real.mean(axis=1).ravel())
-    return np.sqrt(cutoff * np.concatenate(errors).clip(0))
+    return np.concatenate(images), np.sqrt(cutoff * np.concatenate(errors).clip(0))
 
 
 def _people(codes: np.ndarray) -> Iterator[np.ndarray]:
@@ -60,7 +61,7 @@ def _people(codes: np.ndarray) -> Iterator[np.ndarray]:
     starts, sizes = starts[::stride], sizes[::stride]
     for size in np.unique(sizes):
         groups = order[starts[sizes == size, np.newaxis] + np.arange(size)]
-        yield from np.array_split(groups, -(-groups.size * size // 1024))
+        yield from np.array_split(groups, -(-groups.size * size // _LARGEST_GROUP**2))
 
 
 def _ranks(sorted_codes: np.ndarray) -> np.ndarray:
@@ -81,10 +82,10 @@ def known_folds(codes: np.ndarray) -> Iterator[np.ndarray]:
         yield mask
 
 
-def face_threshold(errors: np.ndarray, rate: float) -> float:
-    """The distance that a share `rate` of new errors is expected to exceed."""
-    rank = (len(errors) + 1) * (1 - rate)
-    return float(np.interp(rank, np.arange(1, len(errors) + 1), np.sort(errors)))
+def upper_bound(values: np.ndarray, rate: float) -> float:
+    """What a share `rate` of new values is expected to exceed."""
+    rank = (len(values) + 1) * (1 - rate)
+    return float(np.interp(rank, np.arange(1, len(values) + 1), np.sort(values)))
 
 
 def identity_threshold(

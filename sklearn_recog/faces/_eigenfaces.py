@@ -79,7 +79,9 @@ class EigenfaceClassifier(FaceClassifier):
     metric_ : str
         The distance in use.
     face_threshold_ : float
-        The threshold of `is_face`.
+        The largest distance of a face from face space.
+    relative_threshold_ : float
+        The same over the image's contrast; infinite if `face_threshold` is stated.
     identity_threshold_ : float or None
         The threshold for strangers; calibrated only with `reject_label`.
     n_features_in_ : int

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import linalg
 
-from ._byte_gram import MOST_COLUMNS, centred_byte_gram
+from ._byte_gram import as_bytes, centred_byte_gram
 from ._pixels import Rows
 
 LARGEST_EXACT = 12_000
@@ -17,6 +17,7 @@ _ALWAYS_FLOAT64 = 50_000  # values in a table so small that float32 saves no tim
 _FLOAT32_REACH = 1e-4
 _FLOAT32_KRYLOV_REACH = 1e-6
 _FLOAT64_REACH = 1e-13
+_CACHED_COLUMNS = 96
 _KRYLOV_STEPS = 6
 _KRYLOV_TOLERANCE = 1e-5
 
@@ -60,10 +61,10 @@ def decompose(rows: Rows, wanted: float) -> Spectrum:
             "A face space needs at least two different images; these are all the "
             f"same (n_samples={n_rows})."
         )
-    mean, size = rows.mean(), min(n_rows, n_columns)
+    size = min(n_rows, n_columns)
     count = int(wanted) if wanted >= 1 else 100
     while size > max(_ALWAYS_EXACT, (_KRYLOV_STEPS + 2) * _block_size(count)):
-        spectrum = _by_krylov(rows, mean, count)
+        spectrum = _by_krylov(rows, count)
         if wanted >= 1 or spectrum.scatter[:count].sum() > (
             wanted * spectrum.energies.sum()
         ):
@@ -75,15 +76,18 @@ def decompose(rows: Rows, wanted: float) -> Spectrum:
             f"full decomposition, whose limit is {LARGEST_EXACT:,} images or pixels. "
             "Lower n_components or face_shape."
         )
-    solve = _by_gram if n_rows <= n_columns else _by_covariance
-    return _with_fixed_signs(solve(rows, mean, wanted))
+    if n_rows > n_columns:
+        return _with_fixed_signs(_by_covariance(rows, wanted))
+    pixels = as_bytes(rows) if rows.pixels.size > _ALWAYS_FLOAT64 else None
+    return _by_gram(rows, wanted) if pixels is None else _by_byte_gram(pixels, wanted)
 
 
 def _with_fixed_signs(spectrum: Spectrum) -> Spectrum:
     """Turn each component towards the row that lies furthest along it."""
-    signs = dominant_signs(spectrum.coordinates)
-    spectrum.coordinates[...] *= signs
-    spectrum.components[signs[: len(spectrum.components)] < 0] *= -1
+    kept = spectrum.coordinates[:, : len(spectrum.components)]
+    signs = dominant_signs(kept)
+    kept *= signs
+    spectrum.components[signs < 0] *= -1
     return spectrum
 
 
@@ -120,30 +124,49 @@ def _eigenpairs(
     return diagonal, values, vectors[:, ::-1][:, :rank], count
 
 
-def _by_gram(rows: Rows, mean: np.ndarray, wanted: float) -> Spectrum:
-    exact = None
-    if (
-        rows.pixels.dtype == np.uint8
-        and rows.pixels.size > _ALWAYS_FLOAT64
-        and len(mean) <= MOST_COLUMNS
-    ):
-        exact = centred_byte_gram(rows.pixels) * rows.gain**2
+def _by_gram(rows: Rows, wanted: float) -> Spectrum:
+    mean = rows.mean()
 
     def gram(dtype: Any) -> np.ndarray:
-        if exact is not None:
-            return exact.astype(dtype)
-        return _sum(block @ block.T for block in rows.column_blocks(mean, dtype))
+        return _sum(block @ block.T for _, block in rows.column_blocks(mean, dtype))
 
     energies, scatter, vectors, count = _eigenpairs(gram, rows, wanted)
+    coordinates, weights = _from_gram_vectors(scatter, vectors, count)
+    components = np.empty((count, len(mean)), weights.dtype)
+    for columns, block in rows.column_blocks(mean, weights.dtype):
+        np.matmul(weights, block, out=components[:, columns])
+    return Spectrum(mean, components, scatter, coordinates, energies)
+
+
+def _by_byte_gram(pixels: np.ndarray, wanted: float) -> Spectrum:
+    gram = centred_byte_gram(pixels)
+    energies, scatter, vectors, count = _eigenpairs(gram.astype, Rows(pixels), wanted)
+    coordinates, weights = _from_gram_vectors(scatter, vectors, count)
+    # Weights that sum to 0 need no centred pixels, and a row of ones sums them.
+    weights -= weights.mean(axis=1, keepdims=True)
+    weights = np.vstack([weights, np.ones_like(weights[0])])
+    sums = np.empty((count + 1, pixels.shape[1]), weights.dtype)
+    for start in range(0, pixels.shape[1], _CACHED_COLUMNS):
+        columns = slice(start, start + _CACHED_COLUMNS)
+        block = pixels[:, columns].astype(weights.dtype)
+        np.matmul(weights, block, out=sums[:, columns])
+    mean = sums[-1].astype(np.float64) / len(pixels)
+    return Spectrum(mean, sums[:-1], scatter, coordinates, energies)
+
+
+def _from_gram_vectors(
+    scatter: np.ndarray, vectors: np.ndarray, count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rows' coordinates, and the weights of the rows in each kept component."""
     lengths = np.sqrt(scatter)
+    vectors[:, :count] *= dominant_signs(vectors[:, :count])
     weights = (vectors[:, :count] / lengths[:count]).T.astype(vectors.dtype)
-    components = np.hstack(
-        [weights @ block for block in rows.column_blocks(mean, vectors.dtype)]
-    )
-    return Spectrum(mean, components, scatter, vectors * lengths, energies)
+    return vectors * lengths, weights
 
 
-def _by_covariance(rows: Rows, mean: np.ndarray, wanted: float) -> Spectrum:
+def _by_covariance(rows: Rows, wanted: float) -> Spectrum:
+    mean = rows.mean()
+
     def covariance(dtype: Any) -> np.ndarray:
         return _sum(block.T @ block for block in rows.row_blocks(mean, dtype))
 
@@ -173,7 +196,8 @@ def _block_size(count: int) -> int:
     return count + max(12, count // 8)
 
 
-def _by_krylov(rows: Rows, mean: np.ndarray, count: int) -> Spectrum:
+def _by_krylov(rows: Rows, count: int) -> Spectrum:
+    mean = rows.mean()
     # Any start that is blind to no direction serves, so the seed is fixed.
     shape = (_block_size(count), len(mean))
     start = np.random.default_rng(0).standard_normal(shape, dtype=np.float32)

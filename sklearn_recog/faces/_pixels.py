@@ -56,15 +56,27 @@ class Rows(NamedTuple):
         for start in range(0, len(self.pixels), size):
             yield self.take(slice(start, start + size)).minus(mean, dtype)
 
-    def column_blocks(self, mean: np.ndarray, dtype: Any) -> Iterator[np.ndarray]:
-        """Yield `minus` in consecutive blocks of columns."""
+    def column_blocks(self, mean: np.ndarray, dtype: Any) -> Iterator[tuple]:
+        """Yield slices of the columns, each with its part of `minus`."""
         for start in range(0, len(mean), _BLOCK_COLUMNS):
             columns = slice(start, start + _BLOCK_COLUMNS)
-            yield self.take((slice(None), columns)).minus(mean[columns], dtype)
+            block = self.take((slice(None), columns))
+            yield columns, block.minus(mean[columns], dtype)
+
+    def contrasts(self) -> np.ndarray:
+        """Each row's distance from a flat image, judged on about 1,000 pixels."""
+        n_pixels = self.pixels.shape[1]
+        sample = self.pixels[:, :: n_pixels // 1000 | 1].astype(np.float32)
+        sample -= sample.mean(axis=1, keepdims=True)
+        variances = np.vecdot(sample, sample).astype(np.float64) / sample.shape[1]
+        return self.gain * np.sqrt(n_pixels * variances)
 
 
 def typical_crop(batch: Batch) -> tuple[Shape, Levels]:
     """The shape of median area and the widest levels among a few spread-out images."""
+    if batch.form == "table":
+        assert batch.levels is not None
+        return batch.items.shape[1:3], batch.levels
     count = min(len(batch), _LOOKED_AT)
     shapes, levels = [], []
     for position in range(count):
@@ -84,6 +96,9 @@ def reduced(shape: Shape) -> Shape:
 
 def read_batch(batch: Batch, shape: Shape, flat: bool) -> Rows:
     """Read a whole batch; see `read_block`."""
+    if batch.form == "table" and batch.items.shape[1:] == shape:
+        assert batch.levels is not None
+        return Rows(batch.items.reshape(len(batch), -1), batch.levels)
     whole = _unconverted(Block(batch.items, 0, batch.levels), shape)
     if whole is not None:
         return whole

@@ -16,6 +16,7 @@ from ._blocks import Block, map_blocks
 from ._lighting import equalize_histograms, tan_triggs
 
 _WIDEST_BAND = 50
+_CACHED_PIXELS = 2**16
 
 
 @public
@@ -127,7 +128,8 @@ class IlluminationNormalizer(TransformerMixin, ImageEstimator):
             input's size: an object array, a stack or a table, as `X` is.
         """
         batch = self._batch(X)
-        blocks = map_blocks(partial(_correct_block, self._correction()), batch)
+        correct = partial(_correct_block, self._correction())
+        blocks = map_blocks(correct, batch, _CACHED_PIXELS)
         return batch.pack(chain.from_iterable(blocks))
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:

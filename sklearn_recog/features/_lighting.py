@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from .._core import resize, scaled_shape
+from .._core import kernel, resize, scaled_shape
 from ._smoothing import smooth
 
 # Tan and Triggs give sigmas of 1 and 2 pixels for crops of about this side.
@@ -14,7 +14,7 @@ _NARROWEST_SIGMA = 0.4
 _WIDEST_SIGMA = 2.0
 _CONTRAST_POWER = 0.1
 _CONTRAST_LIMIT = 10.0
-# What rounding leaves of a flat image, as a share of its brightest value.
+# What rounding leaves of a flat image, as a share of its value.
 _ROUNDING = 1e-6
 
 
@@ -30,12 +30,14 @@ def tan_triggs(
         corrected = tan_triggs(small, gamma, (_WIDEST_SIGMA, outer * factor))
         return _resize_all(corrected, shape)
     stack = np.maximum(stack, 0)
-    stack = stack**gamma if gamma else np.log1p(stack)
-    bands = np.ascontiguousarray(np.moveaxis(stack, 0, 2))
-    detail = smooth(bands, inner)
-    detail -= smooth(bands, outer)
-    floor = _ROUNDING * stack.max(axis=(1, 2), keepdims=True)
-    return _equalize_contrast(detail, floor + 1e-12)
+    stack = np.power(stack, gamma, out=stack) if gamma else np.log1p(stack, out=stack)
+    detail = _band_pass(stack, inner, outer)
+    powers = np.abs(detail)
+    _equalize_contrast(detail, np.power(powers, _CONTRAST_POWER, out=powers))
+    corrected = np.tanh(detail, out=detail)
+    corrected += 1
+    corrected *= 127.5
+    return corrected.reshape(-1, *shape)
 
 
 def _sigmas_for(shape: tuple[int, ...]) -> tuple[float, float]:
@@ -47,29 +49,59 @@ def _resize_all(stack: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     return np.array([resize(image, shape) for image in stack])
 
 
-def _equalize_contrast(detail: np.ndarray, floor: np.ndarray) -> np.ndarray:
-    """Divide by a robust mean of the magnitudes, twice, and squash the extremes."""
-    magnitudes = np.abs(detail)
-    # Flat pixels have no say: the low power would magnify their rounding errors, and
-    # a plain backdrop would drive the gain up until the face saturates.
-    varies = magnitudes > floor
-    detail *= varies
-    count = np.count_nonzero(varies, axis=(1, 2), keepdims=True).astype(np.float32)
-    powers = np.maximum(magnitudes, floor) ** _CONTRAST_POWER
-    powers *= varies
+def _band_pass(stack: np.ndarray, inner: float, outer: float) -> np.ndarray:
+    """The difference of Gaussians, one image a row, and exactly 0 where it is flat."""
+    # Side by side, small images make rows long enough to filter quickly.
+    margin = math.ceil(4 * outer)
+    strip = np.pad(
+        stack.swapaxes(0, 1), [(0, 0), (0, 0), (margin, margin)], "symmetric"
+    )
+    wide = np.ascontiguousarray(strip.reshape(len(strip), -1, 1))
+    fine, coarse = (
+        smooth(wide, sigma).reshape(strip.shape) for sigma in (inner, outer)
+    )
+    detail = np.empty(stack.shape, np.float32)
+    _subtract(fine, coarse, margin, detail)
+    return detail.reshape(len(stack), -1)
 
-    def mean(values: np.ndarray) -> np.ndarray:
-        total = values.sum(axis=(1, 2), keepdims=True)
-        return np.where(count > 0, total, 1) / np.maximum(count, 1)
 
-    # The second pass is the first with the powers clipped at the limit.
-    ceiling = mean(powers) * _CONTRAST_LIMIT**_CONTRAST_POWER
-    scale = mean(np.minimum(powers, ceiling, out=powers)) ** (1 / _CONTRAST_POWER)
-    detail /= scale * _CONTRAST_LIMIT
-    np.tanh(detail, out=detail)
-    detail += 1
-    detail *= 127.5
-    return detail
+@kernel
+def _subtract(
+    fine: np.ndarray, coarse: np.ndarray, margin: int, out: np.ndarray
+) -> None:
+    n_images, height, width = out.shape
+    for row in range(height):
+        for image in range(n_images):
+            first, second = fine[row, image, margin:], coarse[row, image, margin:]
+            for col in range(width):
+                detail = first[col] - second[col]
+                varies = abs(detail) > np.float32(_ROUNDING) * second[col]
+                out[image, row, col] = detail if varies else np.float32(0)
+
+
+@kernel(fastmath=True)
+def _equalize_contrast(detail: np.ndarray, powers: np.ndarray) -> None:
+    """Scale each row by a robust mean of its magnitudes, so that the limit is at 1.
+
+    Flat pixels have no say: a plain backdrop would drive the gain up until the face
+    saturates.
+    """
+    n_images, n_pixels = detail.shape
+    for image in range(n_images):
+        total, count = 0.0, 0
+        for pixel in range(n_pixels):
+            total += powers[image, pixel]
+            count += powers[image, pixel] > 0
+        if count == 0:
+            continue
+        # The paper's second pass is the first with the magnitudes cut at the limit.
+        ceiling = np.float32(total / count * _CONTRAST_LIMIT**_CONTRAST_POWER)
+        total = 0.0
+        for pixel in range(n_pixels):
+            total += min(powers[image, pixel], ceiling)
+        gain = np.float32((count / total) ** (1 / _CONTRAST_POWER) / _CONTRAST_LIMIT)
+        for pixel in range(n_pixels):
+            detail[image, pixel] *= gain
 
 
 def equalize_histograms(stack: np.ndarray) -> np.ndarray:

@@ -1,0 +1,112 @@
+"""Best-for-dataset and best-for-image summaries of a sweep over segmentations."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from sklearn.utils import Bunch
+
+from .._core import check_length, per_image
+from ._boundaries import boundary_counts, check_boundary_input, precision_recall_fscore
+from ._boundary_matching import boundary_pixels
+from ._regions import _rand_index, _variation, covering_terms, overlaps, paired_maps
+
+
+def segmentation_summary(
+    y_true: Any, sweep: Any, *, tolerance: float = 0.0075
+) -> Bunch:
+    """Score several segmentations of each image, as the BSDS benchmark does.
+
+    Both summaries choose with sight of the truths. To estimate how a setting does on
+    new images, choose it on other images than those that you report on.
+
+    Parameters
+    ----------
+    y_true : sequence of length n_images
+        One label map, or several, for each image.
+    sweep : mapping or sequence
+        For each setting, or level of a hierarchy, one label map an image.
+    tolerance : float, default=0.0075
+        As in `boundary_precision_recall_fscore`.
+
+    Returns
+    -------
+    summary : Bunch
+        ``covering``, ``rand_index``, ``variation_of_information`` and
+        ``boundary_fscore``, each a Bunch of:
+
+        - ``scores``, one for each setting;
+        - ``best_for_dataset`` (ODS), the best of them, and ``best_setting``, its
+          key or index in `sweep`;
+        - ``best_for_image`` (OIS), the score when each image takes its own best
+          setting, and ``image_settings``, a list of those.
+
+    Examples
+    --------
+    >>> from sklearn_recog.metrics import segmentation_summary
+    >>> halves, whole = [[0, 0], [1, 1]], [[0, 0], [0, 0]]
+    >>> sweep = {"fine": [halves] * 3, "coarse": [whole] * 3}
+    >>> best = segmentation_summary([halves, halves, whole], sweep).covering
+    >>> best.best_setting, round(best.best_for_dataset, 2), best.best_for_image
+    ('fine', 0.83, 1.0)
+    """
+    named = dict(sweep if isinstance(sweep, Mapping) else enumerate(sweep))
+    if not named:
+        raise ValueError("sweep holds no setting.")
+    y_true = per_image(y_true, len(y_true), "y_true")
+    for name, y_pred in named.items():
+        check_length(y_pred, len(y_true), f"setting {name!r} of sweep")
+        check_boundary_input(y_pred, tolerance)
+    images = zip(*(paired_maps(y_true, maps) for maps in named.values()), strict=True)
+    terms = np.array([_image_terms(pairs, tolerance) for pairs in images])
+    names = list(named)
+    return Bunch(
+        covering=_summarize(terms[..., 0:2], _ratio, names),
+        rand_index=_summarize(terms[..., 2:4], _ratio, names),
+        variation_of_information=_summarize(terms[..., 4:6], _ratio, names, sign=-1),
+        boundary_fscore=_summarize(terms[..., 6:], _fscore, names),
+    )
+
+
+def _image_terms(pairs: tuple, tolerance: float) -> list[tuple]:
+    """For each setting, the terms of each measure, which add up over images."""
+    true_borders = [boundary_pixels(truth) for truth in pairs[0][0]]
+    rows = []
+    for truths, labels in pairs:
+        tables = [overlaps(truth, labels) for truth in truths]
+        rows.append(
+            (
+                *covering_terms(truths, labels),
+                *(sum(map(_rand_index, tables)) / len(tables), 1),
+                *(sum(map(_variation, tables)) / len(tables), 1),
+                *boundary_counts(true_borders, labels, tolerance),
+            )
+        )
+    return rows
+
+
+def _ratio(terms: np.ndarray) -> np.ndarray:
+    return terms[..., 0] / terms[..., 1]
+
+
+def _fscore(counts: np.ndarray) -> np.ndarray:
+    return precision_recall_fscore(counts)[2]
+
+
+def _summarize(
+    terms: np.ndarray,
+    measure: Callable[[np.ndarray], np.ndarray],
+    names: list,
+    sign: int = 1,
+) -> Bunch:
+    """Summarize ``(n_images, n_settings, n_terms)``; `sign` is -1 for a loss."""
+    scores = measure(terms.sum(axis=0))
+    best = int(np.argmax(sign * scores))
+    chosen = np.argmax(sign * measure(terms), axis=1)
+    return Bunch(
+        scores=scores,
+        best_for_dataset=float(scores[best]),
+        best_setting=names[best],
+        best_for_image=float(measure(terms[np.arange(len(terms)), chosen].sum(axis=0))),
+        image_settings=[names[index] for index in chosen],
+    )

@@ -195,7 +195,8 @@ def test_segmenter_contract(name, queries):
         mean = queries[0][labels[0] == value].mean(axis=0)
         assert np.allclose(painted[labels[0] == value], mean, atol=1e-3)
     assert model.score(queries, labels) == 1
-    maps = model.predict([np.zeros((20, 30)), np.dstack([queries[0]] * 2)])
+    six_bands = np.concatenate([problem(name).X] * 2, axis=-1)
+    maps = refitted(name, six_bands).predict([np.zeros((20, 30, 6)), six_bands[0]])
     assert (maps.dtype, maps.shape) == (object, (2,))
     assert not maps[0].any()
     assert maps[1].max() > 0

@@ -36,7 +36,7 @@ def seconds(function, repeat=3, threads=1, warm=True):
     return min(times[warm:])
 
 
-def hog_seconds(images):
+def hog_seconds(images, repeat=3):
     """One HOG: scikit-image's mean time an image, the unit where no peer exists."""
 
     def describe():
@@ -46,7 +46,7 @@ def hog_seconds(images):
                 image, pixels_per_cell=(8, 8), cells_per_block=(2, 2), channel_axis=axis
             )
 
-    return seconds(describe) / len(images)
+    return seconds(describe, repeat) / len(images)
 
 
 def print_table(title, header, rows):

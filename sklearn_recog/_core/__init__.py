@@ -6,7 +6,8 @@ from sklearn.utils._param_validation import HasMethods, Interval, Options, StrOp
 from ._batch import Batch, object_array
 from ._compile import kernel
 from ._estimator import MEMORY_CONSTRAINT, ImageEstimator, fit_method, public
-from ._parallel import parallel_map
+from ._intensity import to_channels
+from ._parallel import Remembered, parallel_map
 from ._resize import resize, resize_points, scaled_shape
 from ._source import Source
 from ._targets import (
@@ -26,6 +27,7 @@ __all__ = [
     "ImageEstimator",
     "Interval",
     "Options",
+    "Remembered",
     "Source",
     "StrOptions",
     "check_length",
@@ -42,5 +44,6 @@ __all__ = [
     "resize",
     "resize_points",
     "scaled_shape",
+    "to_channels",
     "with_rejects",
 ]

@@ -1,6 +1,5 @@
 """A batch in, a batch out."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -62,8 +61,7 @@ class Batch:
         image. With `memory`, results are kept on disk: see `Remembered`.
         """
         if memory is not None:
-            path = os.fspath(memory) if isinstance(memory, os.PathLike) else memory
-            function = Remembered(function, path)
+            function = Remembered(function, memory)
         task = partial(_read_and_apply, function, channels)
         return self.map_sources(task, *columns, title=title)
 

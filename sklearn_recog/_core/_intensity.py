@@ -47,8 +47,8 @@ def guess_levels(pixels: np.ndarray) -> Levels:
 
 
 def magnitude(pixels: np.ndarray) -> float:
-    """Mean absolute value, of at most about 100,000 evenly spread pixels."""
-    sample = pixels.flat[:: pixels.size // 100_000 | 1]
+    """Mean absolute value, of at most about 10,000 evenly spread pixels."""
+    sample = pixels.flat[:: pixels.size // 10_000 | 1]
     return float(np.abs(sample, dtype=np.float64).mean())
 
 

@@ -1,6 +1,7 @@
 """Independent tasks through joblib, with a progress bar and a disk cache."""
 
 import hashlib
+import os
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import Any
@@ -53,6 +54,8 @@ class Remembered:
     """
 
     def __init__(self, function: Callable[..., Any], memory: Any) -> None:
+        if isinstance(memory, os.PathLike):
+            memory = os.fspath(memory)
         self.function = function
         self.settings = (__version__, joblib.hash(function))
         self.lookup = check_memory(memory).cache(_apply, ignore=["function", "image"])

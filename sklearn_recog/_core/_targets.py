@@ -30,8 +30,10 @@ def encode_labels(y: Any, n_images: int) -> tuple[np.ndarray, np.ndarray]:
     _require(y, "y")
     y = column_or_1d(y, warn=True)
     check_length(y, n_images, "y")
-    assert_all_finite(y, input_name="y")
-    check_classification_targets(y)
+    # Other kinds are labels for sure, however few images each class has.
+    if y.dtype.kind not in "biuU":
+        assert_all_finite(y, input_name="y")
+        check_classification_targets(y)
     return np.unique(y, return_inverse=True)
 
 

@@ -5,3 +5,4 @@ from ._mrf import MRFSegmenter as MRFSegmenter
 from ._normalized_cut import NormalizedCutSegmenter as NormalizedCutSegmenter
 from ._region_features import RegionFeatures as RegionFeatures
 from ._region_merging import RegionMergingSegmenter as RegionMergingSegmenter
+from ._hierarchy import RegionHierarchy as RegionHierarchy

@@ -51,7 +51,16 @@ def _halving(colours: np.ndarray, min_size: int) -> tuple[float, np.ndarray]:
 def fit_model(colours: np.ndarray, n_components: int) -> Model:
     """Fit one class's mixture to its ``(n, C)`` colours."""
     fewest = 2 * _FEWEST_SAMPLES_A_BAND * colours.shape[1]
-    groups = split_colours(colours, n_components, fewest)
+    mixture, mixture_cost = _gaussians(
+        colours, split_colours(colours, n_components, fewest)
+    )
+    single, single_cost = _gaussians(colours, np.zeros(len(colours), dtype=np.intp))
+    # Slices of what is one Gaussian would give it tails that are far too thin.
+    return mixture if mixture_cost < single_cost else single
+
+
+def _gaussians(colours: np.ndarray, groups: np.ndarray) -> tuple[Model, float]:
+    """One component for each group, and the colours' mean cost up to a constant."""
     members = [colours[groups == group] for group in range(groups.max() + 1)]
     means = np.array([member.mean(axis=0, dtype=np.float64) for member in members])
     centred = [member - mean for member, mean in zip(members, means, strict=True)]
@@ -59,12 +68,14 @@ def fit_model(colours: np.ndarray, n_components: int) -> Model:
     covariances += VARIANCE_FLOOR * np.eye(colours.shape[1])
     roots = np.linalg.cholesky(covariances)
     offsets = np.log(np.diagonal(roots, axis1=1, axis2=2)).sum(axis=1)
-    offsets -= np.log(np.bincount(groups) / len(groups))
-    return (
+    shares = np.bincount(groups) / len(groups)
+    offsets -= np.log(shares)
+    model = (
         means.astype(np.float32),
         (np.linalg.inv(roots) / 2**0.5).astype(np.float32),
         offsets.astype(np.float32),
     )
+    return model, float(shares @ offsets)
 
 
 def class_costs(image: np.ndarray, models: list[Model]) -> np.ndarray:

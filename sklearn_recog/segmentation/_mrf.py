@@ -71,7 +71,7 @@ class MRFSegmenter(Segmenter):
     connectivity : {4, 8}, default=8
         The neighbours of a pixel.
     n_components : int, default=5
-        The most Gaussians in a class's colour model.
+        The most Gaussians in a class's colour model; a cluster has one.
     n_clusters : int or "auto", default="auto"
         The most classes that clustering finds, up to 128. With a number, `fit`
         ignores `y`. "auto" learns from `y` if there is one, and else finds 4.
@@ -318,7 +318,8 @@ class MRFSegmenter(Segmenter):
             samples = colours_by_class(image, marks, range(len(marked)))
             far = remoteness(marks, len(marked))
             field = self._field(image, class_variance(samples), marks, far)
-        models = refine_models(field, samples, self.n_components, self.n_iter)
+        n_components = 1 if marks is None else self.n_components
+        models = refine_models(field, samples, n_components, self.n_iter)
         return field, models, None if marks is None else marked
 
     def _field(

@@ -1,0 +1,161 @@
+"""From the eigenvectors of a graph to the segments of its nodes."""
+
+import heapq
+
+import numpy as np
+from scipy import linalg, sparse
+
+from .._core import kernel
+from ._eigenvectors import degrees_of, lowest_eigenpairs
+
+_MAX_ROTATIONS = 30
+_MAX_SWEEPS = 10
+
+
+def ncut_value(graph: sparse.csr_array, labels: np.ndarray) -> float:
+    """The sum over segments 0..k-1 of ``cut(A, V - A) / assoc(A, V)``."""
+    labels = np.ascontiguousarray(labels, dtype=np.int32)
+    cuts, volumes = _cuts_and_volumes(graph.indptr, graph.indices, graph.data, labels)
+    return float((cuts[volumes > 0] / volumes[volumes > 0]).sum())
+
+
+def cut_k_way(graph: sparse.csr_array, vectors: np.ndarray) -> np.ndarray:
+    """One segment for each eigenvector, by Yu and Shi's rotation; none is empty."""
+    count = vectors.shape[1]
+    # Pivoting finds nodes that point in directions as different as can be.
+    directions = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+    pivots = linalg.qr(directions.T, mode="r", pivoting=True)[1][:count]
+    sums, labels = directions[pivots], np.full(len(vectors), -1)
+    weighted = (directions * degrees_of(graph)[:, np.newaxis]).T.copy()
+    for _ in range(_MAX_ROTATIONS):
+        left, _, right = np.linalg.svd(sums.T)
+        previous = labels
+        labels = (directions @ (left @ right).astype(vectors.dtype)).argmax(axis=1)
+        if np.count_nonzero(labels != previous) <= len(labels) // 1000:
+            break
+        sums = np.column_stack([np.bincount(labels, axis, count) for axis in weighted])
+    if not np.bincount(labels, minlength=count).all():
+        labels[pivots] = np.arange(count)
+    return polish(graph, labels)
+
+
+def polish(graph: sparse.csr_array, labels: np.ndarray) -> np.ndarray:
+    """Move single nodes to other segments while that lowers the Ncut value."""
+    labels = labels.astype(np.int32)
+    arrays = graph.indptr, graph.indices, graph.data, labels
+    cuts, volumes = _cuts_and_volumes(*arrays)
+    sizes = np.bincount(labels)
+    for _ in range(_MAX_SWEEPS):
+        if not _move_nodes(*arrays, cuts, volumes, sizes):
+            break
+    return labels
+
+
+def cut_recursively(
+    graph: sparse.csr_array, n_segments: int, max_ncut: float
+) -> np.ndarray:
+    """Make the cheapest two-way cut until there are enough, or none is cheap."""
+    labels = np.zeros(graph.shape[0], dtype=np.int32)
+    offers: list[tuple] = []
+    parts = [(np.arange(len(labels)), graph)]
+    for new in range(1, n_segments):
+        for nodes, part in parts:
+            if len(nodes) > 1:
+                value, side = best_split(part, lowest_eigenpairs(part, 2)[1][:, 1])
+                heapq.heappush(offers, (value, nodes[0], nodes, part, side))
+        if not offers or offers[0][0] > max_ncut:
+            break
+        _, _, nodes, part, side = heapq.heappop(offers)
+        labels[nodes[side]] = new
+        parts = [(nodes[half], part[half][:, half]) for half in (side, ~side)]
+    return labels
+
+
+def best_split(graph: sparse.csr_array, vector: np.ndarray) -> tuple[float, np.ndarray]:
+    """Try every split point of `vector`; return the least Ncut value and one side."""
+    order = np.argsort(vector, kind="stable")
+    ranks = np.empty(len(order), dtype=np.int32)
+    ranks[order] = np.arange(len(order))
+    growth = _cut_growth(graph.indptr, graph.indices, graph.data, ranks)
+    volumes = np.cumsum(degrees_of(graph)[order])
+    values = np.cumsum(growth)[:-1] * (
+        1 / volumes[:-1] + 1 / (volumes[-1] - volumes[:-1])
+    )
+    point = values.argmin()
+    return max(float(values[point]), 0), ranks > point
+
+
+@kernel
+def _cut_growth(
+    starts: np.ndarray, others: np.ndarray, weights: np.ndarray, ranks: np.ndarray
+) -> np.ndarray:
+    """By rank: how much the cut grows when a node joins those before it."""
+    growth = np.zeros(len(ranks))
+    for node in range(len(ranks)):
+        total = 0.0
+        for edge in range(starts[node], starts[node + 1]):
+            total += weights[edge] * np.sign(ranks[others[edge]] - ranks[node])
+        growth[ranks[node]] = total
+    return growth
+
+
+@kernel
+def _cuts_and_volumes(
+    starts: np.ndarray, others: np.ndarray, weights: np.ndarray, labels: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    cuts, volumes = np.zeros(labels.max() + 1), np.zeros(labels.max() + 1)
+    for node in range(len(labels)):
+        cut = degree = 0.0
+        for edge in range(starts[node], starts[node + 1]):
+            degree += weights[edge]
+            cut += weights[edge] * (labels[others[edge]] != labels[node])
+        cuts[labels[node]] += cut
+        volumes[labels[node]] += degree
+    return cuts, volumes
+
+
+@kernel
+def _move_nodes(
+    starts: np.ndarray,
+    others: np.ndarray,
+    weights: np.ndarray,
+    labels: np.ndarray,
+    cuts: np.ndarray,
+    volumes: np.ndarray,
+    sizes: np.ndarray,
+) -> int:
+    """One sweep of `polish`, in place; return the number of moves."""
+    ties = np.zeros(len(cuts))
+    moves = 0
+    for node in range(len(labels)):
+        own, is_on_border = labels[node], False
+        for other in others[starts[node] : starts[node + 1]]:
+            is_on_border |= labels[np.uint32(other)] != own
+        if not is_on_border or sizes[own] == 1:
+            continue
+        ties[:] = 0
+        degree = outward = 0.0
+        for edge in range(starts[node], starts[node + 1]):
+            degree += weights[edge]
+            if others[edge] != node:
+                ties[labels[others[edge]]] += weights[edge]
+                outward += weights[edge]
+        cut_left = cuts[own] - outward + 2 * ties[own]
+        saving = cuts[own] / volumes[own] - cut_left / (volumes[own] - degree)
+        best = own
+        for target in range(len(cuts)):
+            if target != own and ties[target] > 0:
+                cut = cuts[target] + outward - 2 * ties[target]
+                cost = cut / (volumes[target] + degree) - cuts[target] / volumes[target]
+                if cost < saving:
+                    best, saving = target, cost
+        if best != own:
+            labels[node] = best
+            cuts[own] = cut_left
+            cuts[best] += outward - 2 * ties[best]
+            volumes[own] -= degree
+            volumes[best] += degree
+            sizes[own] -= 1
+            sizes[best] += 1
+            moves += 1
+    return moves

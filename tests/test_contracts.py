@@ -152,9 +152,10 @@ def test_bad_input_is_named(apply, queries, tmp_path):
 
 
 def test_failed_fit_leaves_no_model(name, queries):
-    model = copy.deepcopy(fitted(name))
-    with pytest.raises(ValueError):
-        model.fit(np.zeros((30, 40, 3)), problem(name).y)
+    model, broken = copy.deepcopy(fitted(name)), problem(name).X.astype(float)
+    broken[1, 2, 2] = np.inf
+    with pytest.raises(ValueError, match=r"image 1 .*infinity"):
+        model.fit(broken, problem(name).y)
     with pytest.raises(NotFittedError):
         main_method(model)(queries)
 

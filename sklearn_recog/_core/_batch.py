@@ -42,6 +42,12 @@ class Batch:
     def __iter__(self) -> Iterator[Source]:
         return (self[position] for position in range(len(self)))
 
+    def check(self) -> None:
+        """Find bad images in a `fit` that has no need to read them."""
+        if self.form != "table":  # a table has been checked whole
+            for source in self:
+                source.check()
+
     def subset(self, selection: Any) -> "Batch":
         """Select images by mask, indices or slice; errors keep the user's numbering."""
         indices = np.arange(len(self)) if self.indices is None else self.indices

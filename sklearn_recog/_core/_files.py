@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from ._intensity import over_white
 
@@ -36,13 +36,20 @@ def upright(picture: Picture) -> Iterator[Image.Image]:
             image = ImageOps.exif_transpose(picture)
         yield image
         return
+    with opened(picture) as image:
+        ImageOps.exif_transpose(image, in_place=True)
+        yield image
+
+
+@contextmanager
+def opened(path: str | os.PathLike) -> Iterator[Image.Image]:
+    """Read and check a file's header, and decode nothing."""
     # Given a path, Pillow maps raw TIFFs and then misreads those that are turned.
-    with open(picture, "rb") as file, Image.open(file) as image:
+    with open(path, "rb") as file, Image.open(file) as image:
         check_size(image.height, image.width)
         # The further frames of a camera's JPEG (MPO) are previews or depth maps.
         if getattr(image, "is_animated", False) and image.format != "MPO":
             raise ValueError("it has several pages; pass each page as one image")
-        ImageOps.exif_transpose(image, in_place=True)
         yield image
 
 
@@ -65,5 +72,9 @@ def naming(name: str) -> Iterator[None]:
         yield
     except (FileNotFoundError, PermissionError) as error:
         raise type(error)(f"Cannot read {name}: {error.strerror}.") from error
+    except UnidentifiedImageError as error:
+        raise ValueError(
+            f"Cannot use {name}: it is no image, or is damaged."
+        ) from error
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise ValueError(f"Cannot use {name}: {str(error).rstrip('.')}.") from error

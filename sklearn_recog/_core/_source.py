@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ._files import Picture, check_size, naming, read_picture
+from ._files import Picture, check_size, naming, opened, read_picture
 from ._intensity import Channels, Levels, extremes, guess_levels, rescale, to_channels
 
 
@@ -33,6 +33,17 @@ class Source:
             if isinstance(self.item, Picture):
                 return read_picture(self.item)
             return _check_pixels(np.asarray(self.item))
+
+    def check(self) -> None:
+        """Raise for every fault that shows without decoding."""
+        with naming(self.name):
+            if isinstance(self.item, str | os.PathLike):
+                with opened(self.item):
+                    return
+            if not isinstance(self.item, Picture):
+                pixels = _check_pixels(np.asarray(self.item))
+                if pixels.dtype.kind == "f":
+                    extremes(pixels)
 
     def convert(self, pixels: np.ndarray, channels: Channels) -> np.ndarray:
         """Turn the result of `pixels` into that of `read`."""

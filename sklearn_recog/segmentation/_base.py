@@ -41,7 +41,9 @@ class Segmenter(OneToOneFeatureMixin, TransformerMixin, ImageEstimator):
         -------
         self : object
         """
-        self._fit(self._batch(X, reset=True), y)
+        batch = self._batch(X, reset=True)
+        batch.check()
+        self._fit(batch, y)
         self.is_fitted_ = True
         return self
 

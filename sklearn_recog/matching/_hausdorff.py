@@ -12,7 +12,8 @@ from .._parts._suppression import suppress_overlaps
 from ._base import Match, TemplateMatcher
 from ._edges import find_edges
 from ._poses import MAX_POSES, as_factors, centred, check_range, pose_grid
-from ._search import MAX_DISTANCE, Scene, Search
+from ._scene import MAX_DISTANCE, Scene
+from ._search import Search, run
 
 _AUTO = StrOptions({"auto"})
 # "auto" lengths are 1.5 pixels, or this share of the templates' size if that is more.
@@ -34,13 +35,14 @@ class HausdorffMatcher(TemplateMatcher):
     fraction : float, default=0.6
         Share of a template's edge points that must lie near an edge of the image.
     max_distance : float or "auto", default="auto"
-        How near, in pixels; at most 250. "auto" is 1.5, or 0.8% of the templates'
+        How near, in pixels; at most 200. "auto" is 1.5, or 0.8% of the templates'
         size (the median square root of their areas) if that is more.
     reverse_fraction : float or "auto", default="auto"
         Refuses clutter. A number is the share of the image's edges in the template's
         box that must lie within `max_distance` of the template; 0 asks nothing.
-        "auto" asks that edges be three times as dense near the template (within the
-        match's own distance, rounded down) as in the rest of the box.
+        "auto" sets the share by the clutter: the edges near the template must exceed
+        what the density in the rest of the box explains, by 70% of the points that
+        must match.
     scale_range : (float, float), default=(1, 1)
         Least and greatest size in the image, relative to the template.
     angle_range : (float, float), default=(0, 0)
@@ -242,9 +244,8 @@ class HausdorffMatcher(TemplateMatcher):
             for template, points in shapes.items()
         )
         scene = Scene(edges, reach, self.max_distance_)
-        matches, n_tested = [], 0
-        for template, points in shapes.items():
-            search = Search(
+        searches = {
+            template: Search(
                 scene,
                 points,
                 as_factors(self.poses_[template]),
@@ -252,13 +253,19 @@ class HausdorffMatcher(TemplateMatcher):
                 fraction=self.fraction,
                 max_distance=self.max_distance_,
                 reverse_fraction=self.reverse_fraction,
+                best_only=self.max_matches == 1,
             )
-            matches += self._matches(template, search.run(self.max_matches == 1))
-            n_tested += search.n_tested
-        return matches, 1 - n_tested / (edges.size * sum(map(len, self.poses_)))
+            for template, points in shapes.items()
+        }
+        run(searches.values(), scene, self.max_distance_)
+        matches, n_tested = [], 0.0
+        for template, search in searches.items():
+            matches += self._matches(template, search.results())
+            n_tested += search.tested_share() * len(search.factors)
+        return matches, 1 - n_tested / sum(map(len, self.poses_))
 
     def _matches(self, template: int, found: np.ndarray) -> list[Match]:
-        """Turn the rows of `Search.run` into matches, without those that overlap."""
+        """Turn the rows of `Search.results` into matches that overlap little."""
         if len(found) == 0:
             return []
         points = self.edge_points_[template].copy()

@@ -30,7 +30,9 @@ def exhaustive(matcher, edges):
         partial = np.sort(read, axis=0)[math.ceil(matcher.fraction * len(used)) - 1]
         mean = read.clip(max=limit + 1).mean(axis=0)
         auto = matcher.reverse_fraction == "auto"
-        radii = np.floor(partial) if auto else np.full(partial.shape, limit)
+        radii = np.full(partial.shape, limit)
+        for radius in [r for r in limit / 2 ** np.arange(5) if r >= 1] + [0]:
+            radii[auto & (partial <= radius)] = radius
         for radius in np.unique(radii[partial <= limit]):
             clear = explains_edges(matcher, padded, pad, placed, radius)
             for row, col in np.argwhere((partial <= limit) & (radii == radius) & clear):
@@ -53,7 +55,8 @@ def explains_edges(matcher, padded, pad, placed, radius):
         for mask in (near, ~near)
     )
     if matcher.reverse_fraction == "auto":
-        return on * (~near).sum() >= 3 * off * near.sum()
+        surplus = on - off * near.sum() / (~near).sum()
+        return surplus >= 0.7 * matcher.fraction * (~free).sum() - 1e-9
     return on >= matcher.reverse_fraction * (on + off)
 
 

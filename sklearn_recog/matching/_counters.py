@@ -1,0 +1,83 @@
+"""512 counters side by side, each spread over one bit of several 64-byte planes.
+
+A carry-save adder raises all of them in about one cycle. It is spelled out in LLVM's
+vectors, which fit any processor, because no plain loop keeps the planes in registers.
+"""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+N_BYTES = 64
+N_PLANES = 28
+FULL = 1 << (N_PLANES - 1)
+# Offsets come in groups of this many; NOWHERE fills the last group.
+GROUP = 32
+NOWHERE = np.iinfo(np.int64).min // 2
+
+_PLANE = ir.VectorType(ir.IntType(64), N_BYTES // 8)
+_ZEROS, _ONES = ir.Constant(_PLANE, [0] * 8), ir.Constant(_PLANE, [-1] * 8)
+
+
+@intrinsic
+def count_bits(
+    _: Any, bits: Any, base: Any, offsets: Any, initial: Any, planes: Any
+) -> Any:
+    """Count the set bits of ``bits[base + offset :][:64]`` over `offsets`, bit by bit.
+
+    Counters start at `initial`, and stop early once all have reached `FULL`. Their
+    k-th binary digits go to ``planes[k]``. `bits` must start with 64 zero bytes, which
+    `NOWHERE` reads. Call from a kernel, on contiguous arrays; nothing is checked.
+    """
+    return types.void(bits, types.int64, offsets, types.int64, planes), _generate
+
+
+def _generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+    bits, offsets, planes = (
+        context.make_array(signature.args[k])(context, builder, values[k])
+        for k in (0, 2, 4)
+    )
+    base, initial = values[1], values[3]
+    integer = base.type
+
+    def plane_at(array: Any, index: Any) -> Any:
+        return builder.bitcast(builder.gep(array.data, [index]), _PLANE.as_pointer())
+
+    def read(index: Any) -> Any:
+        start = builder.add(base, builder.load(builder.gep(offsets.data, [index])))
+        nowhere = builder.icmp_signed("<", start, integer(0))
+        start = builder.select(nowhere, integer(0), start)
+        return builder.load(plane_at(bits, start), align=1)
+
+    digits = []
+    for k in range(N_PLANES):
+        is_set = builder.trunc(builder.lshr(initial, integer(k)), ir.IntType(1))
+        digit = builder.select(is_set, _ONES, _ZEROS)
+        digits.append(cgutils.alloca_once_value(builder, digit))
+
+    groups = integer(0), offsets.nitems, integer(GROUP)
+    with cgutils.for_range_slice(builder, *groups) as (first, _):
+        short = builder.icmp_unsigned("!=", builder.load(digits[-1]), _ONES)
+        flags = builder.bitcast(short, ir.IntType(8))
+        with builder.if_then(cgutils.is_true(builder, flags)):
+            addends = [read(builder.add(first, integer(k))) for k in range(GROUP)]
+            _add(builder, digits, addends)
+    for k, digit in enumerate(digits):
+        target = plane_at(planes, integer(k * N_BYTES))
+        builder.store(builder.load(digit), target, align=1)
+
+
+def _add(builder: Any, digits: list, addends: list) -> None:
+    """Each digit takes its addends in pairs, and passes on one carry for each."""
+    for digit in digits:
+        total, carries = builder.load(digit), []
+        for a, b in zip(addends[::2], [*addends[1::2], _ZEROS], strict=False):
+            half = builder.xor(a, b)
+            carries.append(builder.or_(builder.and_(a, b), builder.and_(half, total)))
+            total = builder.xor(half, total)
+        builder.store(total, digit)
+        addends = carries

@@ -40,15 +40,8 @@ def pyramid_scales(smallest: float, largest: float, per_octave: int) -> np.ndarr
     return largest * 2.0 ** (-np.arange(count) / per_octave)
 
 
-def gradient_pyramid(
-    image: np.ndarray,
-    scales: Iterable[float],
-    cell: int,
-    n_orientations: int = 9,
-    padding: tuple[int, int] = (0, 0),
-    contrast_floor: float = 2.0,
-) -> Iterator[Level]:
-    """Yield a `Level` for each resizing factor; above 1 enlarges.
+def resized_levels(image: np.ndarray, scales: Iterable[float]) -> Iterator[np.ndarray]:
+    """Yield the image resized by each factor; above 1 enlarges.
 
     Give the factors in falling order: each level is then reduced from one about
     twice its size, not from the whole image.
@@ -62,6 +55,19 @@ def gradient_pyramid(
         resized = resize(next(sharp, image), scaled_shape(image.shape, scale))
         if scale < 1:
             sources.append((scale, resized))
+        yield resized
+
+
+def gradient_pyramid(
+    image: np.ndarray,
+    scales: Iterable[float],
+    cell: int,
+    n_orientations: int = 9,
+    padding: tuple[int, int] = (0, 0),
+    contrast_floor: float = 2.0,
+) -> Iterator[Level]:
+    """Yield a `Level` for each of the `resized_levels`."""
+    for resized in resized_levels(image, scales):
         features = gradient_histograms(
             resized, cell, n_orientations, padding, contrast_floor
         )

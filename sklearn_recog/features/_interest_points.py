@@ -31,7 +31,8 @@ class InterestPointTransformer(TransformerMixin, ImageEstimator):
         return self.max_features
 
     def _fit(self, batch: Batch) -> None:
-        """Learn from the batch; most extractors have nothing to learn."""
+        """Learn from the batch; most extractors only check it."""
+        batch.check()
 
     @fit_method
     def fit(self, X: Any, y: Any = None) -> Self:

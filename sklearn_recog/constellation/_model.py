@@ -1,0 +1,351 @@
+"""The constellation model of Fergus, Perona and Zisserman."""
+
+import warnings
+from functools import partial
+from itertools import chain
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_random_state
+
+from .._core import MEMORY_CONSTRAINT, Batch, Interval, StrOptions, fit_method, public
+from ..features._appearance import crop_patches
+from ..features._descriptors import RegionDescriptor, pca_sample
+from ..features._region_detector import RegionDetector
+from ._fitted import FittedConstellation
+from ._learning import Category, learn_category, part_scores
+from ._scenes import part_regions
+from ._settings import (
+    DESCRIPTORS,
+    DETECTORS,
+    resolve_descriptor,
+    resolve_detectors,
+    resolve_parts,
+)
+from ._terms import Scene, visibility
+
+_SIZE_SAMPLE = 9  # images whose median area sets the working resolution
+_N_PATCHES = 8
+_PATCH_SIZE = 24
+_COUNT = Interval(Integral, 1, None, closed="left")
+
+
+@public
+class ConstellationModel(FittedConstellation):
+    """Recognise categories as constellations of parts, learned from image labels alone.
+
+    Each image is reduced to detected regions. A category is a generative model of
+    which regions are its parts: their appearance, their joint positions and sizes
+    relative to a landmark, and their occlusion, among Poisson clutter. The likelihood
+    ratio against clutter alone, summed over the assignments of regions to parts,
+    decides. It does not depend on the object's position or size.
+
+    Parameters
+    ----------
+    n_parts : int or "auto", default="auto"
+        The parts of each category: 12 for the star (limit 64), and 6 for the full
+        shape (limit 8).
+    shape : {"star", "full"}, default="star"
+        "full" is one joint Gaussian of positions with a table of occlusion patterns,
+        summed by branch and bound. In the "star" parts depend only on the landmark and
+        are occluded independently, which allows an exact sum over thousands of regions.
+    detector : str, detector or list of them, default="auto"
+        "harris", "kadir-brady", a `HarrisDetector` or `KadirBradyDetector`, or several,
+        whose regions are pooled. "auto" is the descriptor's own detector if it was
+        given one, else "kadir-brady" for patches or the full shape, else "harris".
+    descriptor : {"gradient", "patch"} or descriptor, default="gradient"
+        The appearance of a region: a `GradientDescriptor` or a `PatchDescriptor`.
+    n_components : int or "auto", default="auto"
+        The principal components of appearance; "auto" leaves it to the descriptor.
+    max_features : int or "auto", default="auto"
+        The most regions an image, shared equally among the detectors. "auto" leaves a
+        detector object as it is, and gives those named by a string 5,000 for the star
+        (limit 20,000) and 30 for the full shape (limit 100).
+    working_pixels : int, default=40_000
+        Images are reduced by the factor that brings a typical training image to about
+        this area, but not below it, and to at most 4.5 times it. Raise it if the
+        objects are small in their training images.
+    n_init : int, default=1
+        The starts of EM, each with another landmark. The model that best separates the
+        training images is kept.
+    max_iter : int, default=50
+        The most iterations of EM.
+    tol : float, default=0.1
+        EM has converged when its objective gains less than this an image.
+    start_weight : float, default=1.0
+        How firmly EM is held to its start, whose parts were chosen to be distinctive,
+        relative to the weight of the images. 0 is nearly plain maximum likelihood.
+    appearance_floor : float, default=1.0
+        The least variance of a part's appearance, relative to that of clutter.
+    n_refinements : int, default=8
+        Discriminative steps on the appearance means after EM.
+    search_tol : float, default=0.01
+        For the full shape, the bound on the mass of the hypotheses left out, relative
+        to the mass summed. 0 sums them all.
+    background_label : label, "auto" or None, default="auto"
+        The class that gets no model. "auto" is the one named "background", if any.
+    memory : str, path or joblib.Memory, default=None
+        Where each image's features are kept across folds and candidates.
+    random_state : int, RandomState or None, default=None
+        Fixes the choice of candidate parts.
+    image_shape : tuple, default=None
+        ``(H, W)`` or ``(H, W, C)`` of the rows of a table.
+    data_range : float or (float, float), default=None
+        The white level, or black and white; by default judged from type and range.
+    n_jobs : int, default=None
+        The number of images worked on at once.
+    verbose : bool, default=False
+        Show a progress bar.
+
+    Attributes
+    ----------
+    classes_, object_classes_ : ndarray
+        All classes, and the `K` that have a model.
+    n_parts_ : int
+        The number of parts, `P`.
+    detectors_ : list of detectors
+        What finds the regions.
+    descriptor_ : GradientDescriptor or PatchDescriptor
+        Holds the PCA, in whose `D` components clutter is a standard Gaussian.
+    area_factor_ : float
+        The factor that reduces the area of an image.
+    mean_count_ : float
+        The mean number of regions in a training image.
+    appearance_means_, appearance_variances_ : ndarray of shape (K, P, D)
+        The Gaussian appearance of each part.
+    offsets_ : ndarray of shape (K, L, P, 3)
+        For each of the `L` parts that can be the landmark, the mean row and column of
+        the later parts in radii of the landmark, and their mean log relative radius.
+    shape_covariances_ : ndarray of shape (K, L, 2 * P, 2 * P)
+        The covariance of those rows and columns.
+    scale_variances_ : ndarray of shape (K, L, P)
+        The variance of those log radii.
+    occlusion_ : ndarray of shape (K, P) or (K, 2 ** P)
+        The star's probability that each part is visible, or the full shape's table of
+        patterns, in whose index bit `p` says that part `p` is visible.
+    detection_probabilities_ : ndarray of shape (K, P)
+        The probability that each part is visible.
+    part_patches_ : ndarray of shape (K, P, 8, 24, 24)
+        Each part's best matches in the best training images, NaN where there is none.
+    thresholds_ : ndarray of shape (K,)
+        The log ratio of equal error on the training images.
+    temperature_ : float
+        What `predict_proba` divides the scores by.
+    objectives_ : list of K ndarrays
+        The objective of EM an image, at the start and after each iteration.
+    n_iter_ : int
+        The most iterations that a category took, at least 1.
+    converged_ : bool
+        Whether EM converged for every category.
+
+    References
+    ----------
+    R. Fergus, P. Perona and A. Zisserman, "Object class recognition by unsupervised
+    scale-invariant learning", CVPR 2003.
+
+    Examples
+    --------
+    >>> from sklearn_recog import ConstellationModel
+    >>> from sklearn_recog.datasets import make_part_scenes
+    >>> X, y = make_part_scenes(44, return_X_y=True, random_state=0)
+    >>> model = ConstellationModel(n_parts=4, random_state=0).fit(X[:40], y[:40])
+    >>> model.predict(X[40:]).tolist()
+    ['cart', 'background', 'cart', 'background']
+    >>> model.locate(X[40:]).shape
+    (4, 4, 2)
+    """
+
+    _parameter_constraints = {
+        **FittedConstellation._parameter_constraints,
+        "n_parts": [_COUNT, StrOptions({"auto"})],
+        "shape": [StrOptions({"star", "full"})],
+        "detector": [StrOptions({"auto", *DETECTORS}), RegionDetector, list, tuple],
+        "descriptor": [StrOptions(set(DESCRIPTORS)), RegionDescriptor],
+        "n_components": [_COUNT, StrOptions({"auto"})],
+        "max_features": [_COUNT, StrOptions({"auto"})],
+        "working_pixels": [_COUNT],
+        "n_init": [_COUNT],
+        "max_iter": [_COUNT],
+        "tol": [Interval(Real, 0, None, closed="left")],
+        "start_weight": [Interval(Real, 0, None, closed="left")],
+        "appearance_floor": [Interval(Real, 0, 1, closed="right")],
+        "n_refinements": [Interval(Integral, 0, None, closed="left")],
+        "search_tol": [Interval(Real, 0, 1, closed="both")],
+        "memory": MEMORY_CONSTRAINT,
+        "random_state": ["random_state"],
+    }
+
+    def __init__(
+        self,
+        n_parts: int | str = "auto",
+        *,
+        shape: str = "star",
+        detector: Any = "auto",
+        descriptor: Any = "gradient",
+        n_components: int | str = "auto",
+        max_features: int | str = "auto",
+        working_pixels: int = 40_000,
+        n_init: int = 1,
+        max_iter: int = 50,
+        tol: float = 0.1,
+        start_weight: float = 1.0,
+        appearance_floor: float = 1.0,
+        n_refinements: int = 8,
+        search_tol: float = 0.01,
+        background_label: Any = "auto",
+        memory: Any = None,
+        random_state: Any = None,
+        image_shape: tuple[int, ...] | None = None,
+        data_range: Any = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_parts = n_parts
+        self.shape = shape
+        self.detector = detector
+        self.descriptor = descriptor
+        self.n_components = n_components
+        self.max_features = max_features
+        self.working_pixels = working_pixels
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.start_weight = start_weight
+        self.appearance_floor = appearance_floor
+        self.n_refinements = n_refinements
+        self.search_tol = search_tol
+        self.background_label = background_label
+        self.memory = memory
+        self.random_state = random_state
+        self.image_shape = image_shape
+        self.data_range = data_range
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    @fit_method
+    def fit(self, X: Any, y: Any) -> Self:
+        """Learn a model of each class but the background, against all other images.
+
+        Parameters
+        ----------
+        X : batch of images
+        y : array-like of shape (n_images,)
+            The category of each image.
+
+        Returns
+        -------
+        self : object
+        """
+        self.n_parts_ = resolve_parts(self.n_parts, self.shape)
+        self.descriptor_ = resolve_descriptor(self.descriptor, self.n_components)
+        self.detectors_ = resolve_detectors(
+            self.detector,
+            self.descriptor_,
+            self.max_features,
+            self.shape,
+            self.working_pixels,
+        )
+        batch = self._batch(X, reset=True)
+        objects = self._fit_classes(y, len(batch))
+        scenes = self._fit_features(batch)
+        rng = check_random_state(self.random_state)
+        categories = [
+            learn_category(
+                scenes,
+                objects == index,
+                rng,
+                n_parts=self.n_parts_,
+                star=self.shape == "star",
+                n_init=self.n_init,
+                n_refinements=self.n_refinements,
+                search_tol=self.search_tol,
+                n_jobs=self.n_jobs,
+                max_iter=self.max_iter,
+                tol=self.tol,
+                start_weight=self.start_weight,
+                appearance_floor=self.appearance_floor,
+            )
+            for index in range(len(self.object_classes_))
+        ]
+        self._keep(categories)
+        self.part_patches_ = np.array(
+            [
+                _best_patches(batch, scenes, objects == index, category)
+                for index, category in enumerate(categories)
+            ]
+        )
+        scores = (
+            np.transpose([found.log_ratios for found in categories]) - self.thresholds_
+        )
+        scores[[not len(scene.regions) for scene in scenes]] = -np.inf
+        self._fit_temperature(scores, objects)
+        if not self.converged_:
+            warnings.warn(
+                f"EM did not converge in {self.max_iter} iterations; raise "
+                "max_iter or tol.",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
+        return self
+
+    def _fit_features(self, batch: Batch) -> list[Scene]:
+        """Choose the resolution, fit the PCA, and extract each image once."""
+        sized = batch.subset(slice(None, None, 1 + len(batch) // _SIZE_SAMPLE))
+        area = np.median(list(sized.map(np.size, title="sizes")))
+        # A power of two, so that folds agree and share what `memory` keeps.
+        self.area_factor_ = min(1.0, 2.0 ** round(np.log2(self.working_pixels / area)))
+        self._working_pixels_ = int(self.working_pixels)
+
+        sample = pca_sample(len(batch))
+        rest = np.setdiff1d(np.arange(len(batch)), sample)
+        extract = partial(Batch.map, function=self._extractor(), memory=self.memory)
+        first = list(extract(batch.subset(sample), title="features for PCA"))
+        self.descriptor_._fit_pca([raw for _, raw, _ in first])
+        self.descriptor_.is_fitted_ = True
+        self.mean_count_ = float(np.mean([len(regions) for regions, _, _ in first]))
+        features = chain(first, extract(batch.subset(rest), title="features"))
+        scenes = [self._scene(found) for found in features]
+        return [scenes[index] for index in np.argsort(np.append(sample, rest))]
+
+    def _keep(self, categories: list[Category]) -> None:
+        runs = [category.run for category in categories]
+        (
+            self.appearance_means_,
+            self.appearance_variances_,
+            self.offsets_,
+            self.shape_covariances_,
+            self.scale_variances_,
+            self.occlusion_,
+        ) = map(np.array, zip(*(run.parts for run in runs), strict=True))
+        self.detection_probabilities_ = np.array(
+            [visibility(run.parts) for run in runs]
+        )
+        self.thresholds_ = np.array([category.threshold for category in categories])
+        self.objectives_ = [np.array(run.objectives) for run in runs]
+        self.n_iter_ = max(1, *(len(run.objectives) - 1 for run in runs))
+        self.converged_ = all(run.converged for run in runs)
+
+
+def _best_patches(
+    batch: Batch, scenes: list[Scene], is_object: np.ndarray, category: Category
+) -> np.ndarray:
+    """Cut the parts out of the objects with the highest ratios, best matches first."""
+    parts, hypotheses = category.run.parts, category.hypotheses
+    patches = np.full(
+        (hypotheses.shape[1], _N_PATCHES, _PATCH_SIZE, _PATCH_SIZE), np.nan, np.float32
+    )
+    ranked = np.argsort(-category.log_ratios, kind="stable")
+    chosen = ranked[is_object[ranked]][: 2 * _N_PATCHES]
+    scores = np.array([part_scores(parts, scenes[at], hypotheses[at]) for at in chosen])
+    scores[hypotheses[chosen] < 0] = -np.inf
+    ranks = np.argsort(np.argsort(-scores, axis=0), axis=0)
+    for at, rank in zip(chosen, ranks, strict=True):
+        shown = (rank < _N_PATCHES) & (hypotheses[at] >= 0)
+        if shown.any():
+            regions = part_regions(scenes[at], hypotheses[at])[shown]
+            patches[shown, rank[shown]] = crop_patches(
+                batch[at].read(), regions, _PATCH_SIZE
+            )
+    return patches

@@ -1,0 +1,145 @@
+"""The appearance of regions: resampled patches, and histograms of gradients."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.ndimage import map_coordinates
+
+from .._core import kernel, resize_points
+from ._gradients import _vote
+from ._regions import LEVELS_PER_OCTAVE, shrinking
+
+N_DIRECTIONS = 8
+# Gradients are pooled in squares of this side, two to a descriptor's cell.
+_POOL = 3
+# Gradients of about this many grey levels are too weak to be amplified in full.
+_CONTRAST_FLOOR = 4.0
+_PATCH_CONTRAST_FLOOR = 2.0
+_GAIN = 512
+
+
+def _by_level(
+    image: np.ndarray, regions: np.ndarray, radius: float
+) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """Group regions by the resized image in which each has about `radius` pixels.
+
+    Yields the regions' indices, that image, and (row, col, radius) within it.
+    """
+    if not len(regions):
+        return
+    smallest = float(regions[:, 2].min())
+    steps = np.rint(LEVELS_PER_OCTAVE * np.log2(regions[:, 2] / smallest))
+    used = np.unique(steps)
+    factors = radius / smallest * 2 ** (-used.astype(np.float64) / LEVELS_PER_OCTAVE)
+    for step, factor, level in zip(
+        used, factors, shrinking(image, factors), strict=True
+    ):
+        indices = np.flatnonzero(steps == step)
+        placed = regions[indices, :3].astype(np.float64)
+        placed[:, :2] = resize_points(placed[:, :2], image.shape, level.shape)
+        placed[:, 2] *= factor
+        yield indices, level, placed
+
+
+def crop_patches(image: np.ndarray, regions: np.ndarray, size: int) -> np.ndarray:
+    """Resample the square around each region to ``(k, size, size)``."""
+    patches = np.empty((len(regions), size, size), np.float32)
+    grid = (np.indices((size, size))[:, np.newaxis] + 0.5) * (2 / size) - 1
+    for indices, level, placed in _by_level(image, regions, size / 2):
+        columns = placed.T[..., np.newaxis, np.newaxis]
+        places = columns[:2] + columns[2] * grid
+        patches[indices] = map_coordinates(level, places, order=1, mode="nearest")
+    return patches
+
+
+def describe_patches(image: np.ndarray, regions: np.ndarray, size: int) -> np.ndarray:
+    """Flat patches ``(k, size**2)``, less their mean and over their deviation."""
+    patches = crop_patches(image, regions, size).reshape(len(regions), size * size)
+    patches -= patches.mean(axis=1, keepdims=True)
+    variances = np.square(patches).mean(axis=1, keepdims=True)
+    return patches / np.sqrt(variances + _PATCH_CONTRAST_FLOOR**2)
+
+
+def describe_gradients(
+    image: np.ndarray, regions: np.ndarray, n_cells: int
+) -> np.ndarray:
+    """Square roots of normalised histograms, uint8 ``(k, n_cells**2 * 8)``."""
+    descriptors = np.empty((len(regions), n_cells**2 * N_DIRECTIONS), np.uint8)
+    for indices, level, placed in _by_level(image, regions, n_cells * _POOL):
+        rows, cols = (max(1, (side + _POOL // 2) // _POOL) for side in level.shape)
+        votes = np.zeros((N_DIRECTIONS, rows + 3, cols + 3), np.float32)
+        _vote(level[np.newaxis], _POOL, votes)
+        placed[:, :2] = (placed[:, :2] + 0.5) / _POOL - 0.5
+        placed[:, 2] *= 2 / (n_cells * _POOL)
+        descriptors[indices] = sample_cells(pool_cells(votes), placed, int(n_cells))
+    return descriptors
+
+
+@kernel(fastmath=True)
+def pool_cells(votes: np.ndarray) -> np.ndarray:
+    """Smooth votes by (1, 2, 1) into mean gradients ``(rows, cols, directions)``."""
+    rows, cols = votes.shape[1] - 3, votes.shape[2] - 3
+    cells = np.empty((rows, cols, N_DIRECTIONS), np.float32)
+    line, gain = np.empty(cols + 2, np.float32), np.float32(1 / (16 * _POOL**2))
+    for row in range(rows):
+        for direction in range(N_DIRECTIONS):
+            above = votes[direction, max(row, 1)]
+            here, below = (
+                votes[direction, row + 1],
+                votes[direction, min(row + 2, rows)],
+            )
+            for col in range(cols + 2):
+                line[col] = gain * (above[col] + here[col] + here[col] + below[col])
+            line[0], line[cols + 1] = line[1], line[cols]
+            for col in range(cols):
+                middle = line[col + 1]
+                cells[row, col, direction] = line[col] + middle + middle + line[col + 2]
+    return cells
+
+
+@kernel(fastmath=True)
+def sample_cells(cells: np.ndarray, grids: np.ndarray, n_cells: int) -> np.ndarray:
+    """Interpolate `cells` on each grid of (row, col, spacing), and normalise."""
+    rows, cols = cells.shape[:2]
+    size = n_cells * n_cells * N_DIRECTIONS
+    descriptors, values = (
+        np.empty((len(grids), size), np.uint8),
+        np.empty(size, np.float32),
+    )
+    for index in range(len(grids)):
+        spacing = grids[index, 2]
+        for down in range(n_cells):
+            y = grids[index, 0] + (down - (n_cells - 1) / 2) * spacing
+            top, bottom, fall = _between(y, rows)
+            for across in range(n_cells):
+                x = grids[index, 1] + (across - (n_cells - 1) / 2) * spacing
+                left, right, slide = _between(x, cols)
+                at = np.uint64((down * n_cells + across) * N_DIRECTIONS)
+                for direction in range(N_DIRECTIONS):
+                    upper, lower = (
+                        cells[top, left, direction],
+                        cells[bottom, left, direction],
+                    )
+                    upper += slide * (cells[top, right, direction] - upper)
+                    lower += slide * (cells[bottom, right, direction] - lower)
+                    values[at + np.uint64(direction)] = upper + fall * (lower - upper)
+        total = np.float32(_CONTRAST_FLOOR * n_cells * n_cells)
+        for entry in range(size):
+            total += values[entry]
+        gain, out = np.float32(_GAIN**2) / total, descriptors[index]
+        for entry in range(size):
+            level = np.sqrt(abs(values[entry]) * gain) + np.float32(0.5)
+            out[entry] = min(np.int32(level), 255)
+    return descriptors
+
+
+@kernel
+def _between(place: float, length: int) -> tuple[np.uint64, np.uint64, np.float32]:
+    """The cells on either side of `place` and the second one's share; ends repeat."""
+    place = min(max(place, 0.0), length - 1.0)
+    first = int(place)
+    return (
+        np.uint64(first),
+        np.uint64(min(first + 1, length - 1)),
+        np.float32(place - first),
+    )

@@ -1,0 +1,107 @@
+"""Harris corners at every level of a pyramid."""
+
+import numpy as np
+
+from .._core import kernel, resize_points
+from ._regions import LEVELS_PER_OCTAVE, reduction, shrinking, strongest, well_inside
+
+# A region's radius in the pixels of the level where it is found.
+_RADIUS = 8
+_WINDOW = np.array([1, 4, 6, 4, 1], np.float32) / 16
+
+
+def harris_regions(
+    image: np.ndarray,
+    *,
+    max_features: int,
+    min_radius: float,
+    max_radius: float,
+    threshold: float,
+    max_pixels: int,
+) -> np.ndarray:
+    """Return ``(k, 4)`` rows of row, col, radius and strength, strongest first."""
+    first = reduction(image.shape, max_pixels) * _RADIUS / min_radius
+    n_levels = 1 + int(LEVELS_PER_OCTAVE * np.log2(max_radius / min_radius) + 1e-9)
+    factors = first * 2 ** (-np.arange(n_levels) / LEVELS_PER_OCTAVE)
+    factors = factors[factors * min(image.shape) >= _RADIUS]
+    found = [np.empty((0, 4))]
+    for factor, level in zip(factors, shrinking(image, factors), strict=True):
+        regions = response_peaks(corner_response(level), float(threshold))
+        regions[:, :2] = resize_points(regions[:, :2], level.shape, image.shape)
+        regions[:, 2] = _RADIUS / factor
+        found.append(regions)
+    return strongest(well_inside(np.concatenate(found), image.shape), max_features)
+
+
+@kernel(fastmath=True)
+def corner_response(image: np.ndarray) -> np.ndarray:
+    """The root of determinant over trace of the structure tensor, in grey levels.
+
+    Gradients are Sobel's, and zero in the outermost pixels.
+    """
+    height, width = image.shape
+    reach = len(_WINDOW) // 2
+    products = np.zeros((3, height + 2 * reach, width + 2 * reach), np.float32)
+    eighth = np.float32(0.125)
+    for y in range(1, height - 1):
+        above, line, below = image[y - 1], image[y], image[y + 1]
+        yy = products[0, y + reach, reach + 1 :]
+        xy = products[1, y + reach, reach + 1 :]
+        xx = products[2, y + reach, reach + 1 :]
+        for x in range(width - 2):
+            falling, rising = below[x + 2] - above[x], above[x + 2] - below[x]
+            down, right = below[x + 1] - above[x + 1], line[x + 2] - line[x]
+            dy = (falling - rising + down + down) * eighth
+            dx = (falling + rising + right + right) * eighth
+            yy[x], xy[x], xx[x] = dy * dy, dy * dx, dx * dx
+    response = np.empty((height, width), np.float32)
+    columns = np.empty(width + 2 * reach, np.float32)
+    tensor = np.empty((3, width), np.float32)
+    for y in range(height):
+        for entry in range(3):
+            plane, smoothed = products[entry], tensor[entry]
+            for x in range(len(columns)):
+                total = np.float32(0)
+                for tap in range(len(_WINDOW)):
+                    total += _WINDOW[tap] * plane[y + tap, x]
+                columns[x] = total
+            for x in range(width):
+                total = np.float32(0)
+                for tap in range(len(_WINDOW)):
+                    total += _WINDOW[tap] * columns[x + tap]
+                smoothed[x] = total
+        yy, xy, xx, out = tensor[0], tensor[1], tensor[2], response[y]
+        for x in range(width):
+            determinant = max(yy[x] * xx[x] - xy[x] * xy[x], np.float32(0))
+            out[x] = np.sqrt(determinant / (yy[x] + xx[x] + np.float32(1e-12)))
+    return response
+
+
+@kernel
+def response_peaks(response: np.ndarray, threshold: float) -> np.ndarray:
+    """Rows of (row, col, 0, value) of the 3x3 maxima above `threshold`.
+
+    Positions are refined by a parabola along each axis. Of equal neighbours the
+    first in raster order is the peak.
+    """
+    height, width = response.shape
+    peaks = np.zeros(((height // 2) * (width // 2), 4))
+    count = 0
+    for y in range(1, height - 1):
+        above, line, below = response[y - 1], response[y], response[y + 1]
+        for x in range(width - 2):
+            value = line[x + 1]
+            earlier = max(above[x], above[x + 1], above[x + 2], line[x])
+            later = max(below[x], below[x + 1], below[x + 2], line[x + 2])
+            if (value > threshold) & (value > earlier) & (value >= later):
+                peaks[count, 0] = y + _vertex(above[x + 1], value, below[x + 1])
+                peaks[count, 1] = x + 1 + _vertex(line[x], value, line[x + 2])
+                peaks[count, 3] = value
+                count += 1
+    return peaks[:count]
+
+
+@kernel
+def _vertex(before: float, peak: float, after: float) -> float:
+    offset = 0.5 * (after - before) / ((peak - before) + (peak - after))
+    return offset if abs(offset) <= 0.5 else 0.0  # NaN where intensities overflowed

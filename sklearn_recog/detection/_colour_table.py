@@ -1,5 +1,7 @@
 """Colour histograms of two classes, and the look-up table made from them."""
 
+from collections.abc import Iterable
+
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
@@ -7,9 +9,11 @@ from .._core import kernel
 
 # Every colour is taken to have been seen a little as non-skin, by this share of all
 # pixels spread evenly, so that a colour unlike any in training is not skin.
-_UNSEEN_SHARE = 0.01
-# A faint, wider blur lets colours near the seen ones inherit their ratio.
-_WIDE_BLUR, _WIDE_SHARE = 4, 0.02
+_UNSEEN_SHARE = 0.1
+# When images are balanced, a class with this many pixels in one gets half a vote.
+_HALF_VOTE_PIXELS = 1000
+
+Counts = tuple[np.ndarray, np.ndarray]
 
 
 @kernel(fastmath=True)
@@ -26,10 +30,34 @@ def colour_cells(pixels: np.ndarray, n_bins: int) -> np.ndarray:
     return cells
 
 
-def count_colours(image: np.ndarray, mask: np.ndarray, n_bins: int) -> np.ndarray:
-    """Count the pixels outside and inside the mask, as ``(2, n_bins, ..., n_bins)``."""
-    cells = colour_cells(image.ravel(), n_bins) + mask.ravel() * np.int32(n_bins**3)
-    return np.bincount(cells, minlength=2 * n_bins**3).reshape(2, *[n_bins] * 3)
+def count_colours(image: np.ndarray, mask: np.ndarray, n_bins: int) -> list[Counts]:
+    """The occupied cells and their pixel counts, outside the mask and inside it."""
+    cells = colour_cells(image.ravel(), n_bins).reshape(mask.shape)
+    return [np.unique(cells[where], return_counts=True) for where in (~mask, mask)]
+
+
+def pool_counts(
+    images: Iterable[list[Counts]], n_bins: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Sum `count_colours` as ``(2, red, green, blue)`` histograms: plain, balanced.
+
+    In the balanced ones each image has one vote a class, shared by the square roots
+    of its counts, since a wall of one colour is one observation and not thousands.
+    Both have the same total for each class.
+    """
+    plain, balanced = np.zeros((2, 2, n_bins**3))
+    for image in images:
+        for kind, (cells, counts) in enumerate(image):
+            roots, vote = (
+                np.sqrt(counts),
+                counts.sum() / (counts.sum() + _HALF_VOTE_PIXELS),
+            )
+            plain[kind, cells] += counts
+            balanced[kind, cells] += vote * roots / roots.sum()
+    for kind in np.flatnonzero(plain.any(axis=1)):
+        balanced[kind] *= plain[kind].sum() / balanced[kind].sum()
+    shape = (2, n_bins, n_bins, n_bins)
+    return plain.reshape(shape), balanced.reshape(shape)
 
 
 def look_up(table: np.ndarray, image: np.ndarray) -> np.ndarray:
@@ -52,11 +80,9 @@ def _gather(
 
 
 def skin_probabilities(counts: np.ndarray, smoothing: float) -> np.ndarray:
-    """P(skin | colour) from `count_colours`, blurred by `smoothing` grey levels."""
+    """P(skin | colour) from `pool_counts`, blurred by `smoothing` grey levels."""
     sigma = smoothing * counts.shape[1] / 256
-    narrow = gaussian_filter(counts.astype(np.float32), sigma, axes=(1, 2, 3))
-    wide = gaussian_filter(narrow, _WIDE_BLUR * sigma, axes=(1, 2, 3), truncate=2.5)
-    other, skin = narrow + _WIDE_SHARE * wide
+    other, skin = gaussian_filter(counts.astype(np.float32), sigma, axes=(1, 2, 3))
     return skin / (skin + other + np.float32(_UNSEEN_SHARE * counts.sum() / skin.size))
 
 

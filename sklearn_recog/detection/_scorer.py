@@ -39,7 +39,7 @@ class Scorer(NamedTuple):
         """
         if self.features != "gradients":
             return None
-        rows = rows[:: 1 + len(rows) // 64].astype(np.float64)
+        rows = rows.astype(np.float64)
         scores = self.classify(rows)
         tolerance = 1e-4 * np.ptp(scores)
         stretched = self.classify(3 * rows - 2 * rows[::-1])

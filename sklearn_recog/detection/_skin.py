@@ -20,7 +20,14 @@ from .._core import (
     public,
     read_label_maps,
 )
-from ._colour_table import best_threshold, count_colours, look_up, skin_probabilities
+from ._colour_table import (
+    Counts,
+    best_threshold,
+    count_colours,
+    look_up,
+    pool_counts,
+    skin_probabilities,
+)
 
 
 @public
@@ -34,10 +41,13 @@ class SkinDetector(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageEstim
     Parameters
     ----------
     n_bins : int, default=64
-        Bins along each colour axis, from 2 to 256. The paper has 32.
+        Bins along each colour axis, from 2 to 128. The paper has 32.
     smoothing : float, default=4.0
         Standard deviation of the blur of the histograms, in units of 0-255 and at
         most 64. It lets a few images do; the paper has thousands, and no blur.
+    balance : bool, default=True
+        Give each image an equal say, and damp its large areas of one colour. The paper
+        counts every pixel once.
     threshold : float or "auto", default="auto"
         `predict` marks the pixels whose probability is above it. "auto" takes the
         one with the highest F1 on the training pixels.
@@ -80,8 +90,9 @@ class SkinDetector(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageEstim
 
     _parameter_constraints = {
         **ImageEstimator._parameter_constraints,
-        "n_bins": [Interval(Integral, 2, 256, closed="both")],
+        "n_bins": [Interval(Integral, 2, 128, closed="both")],
         "smoothing": [Interval(Real, 0, 64, closed="both")],
+        "balance": ["boolean"],
         "threshold": [Interval(Real, 0, 1, closed="both"), StrOptions({"auto"})],
     }
 
@@ -90,6 +101,7 @@ class SkinDetector(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageEstim
         *,
         n_bins: int = 64,
         smoothing: float = 4.0,
+        balance: bool = True,
         threshold: float | str = "auto",
         image_shape: tuple[int, ...] | None = None,
         data_range: float | tuple[float, float] | None = None,
@@ -98,6 +110,7 @@ class SkinDetector(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageEstim
     ) -> None:
         self.n_bins = n_bins
         self.smoothing = smoothing
+        self.balance = balance
         self.threshold = threshold
         self.image_shape = image_shape
         self.data_range = data_range
@@ -121,9 +134,8 @@ class SkinDetector(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageEstim
         """
         batch = self._batch(X, reset=True)
         count = partial(_count, int(self.n_bins))
-        counts = np.zeros((2, *[self.n_bins] * 3), np.int64)
-        for part in batch.map_sources(count, per_image(y, len(batch))):
-            counts += part
+        images = batch.map_sources(count, per_image(y, len(batch)))
+        counts, balanced = pool_counts(images, self.n_bins)
         self.prior_ = float(counts[1].sum() / counts.sum())
         if self.prior_ == 0:
             raise ValueError("The masks hold one class only: no pixel is above 0.")
@@ -133,7 +145,8 @@ class SkinDetector(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageEstim
                 "called skin. Mark the other pixels with 0.",
                 stacklevel=3,
             )
-        self.probabilities_ = skin_probabilities(counts, self.smoothing)
+        histograms = balanced if self.balance else counts
+        self.probabilities_ = skin_probabilities(histograms, self.smoothing)
         if self.threshold == "auto":
             self.threshold_ = best_threshold(self.probabilities_, counts)
         else:
@@ -226,7 +239,7 @@ def _read_pair(source: Source, entry: Any) -> tuple[np.ndarray, np.ndarray]:
     return image, masks[0] > (peak // 2 if 128 <= peak <= 255 else 0)
 
 
-def _count(n_bins: int, source: Source, entry: Any) -> np.ndarray:
+def _count(n_bins: int, source: Source, entry: Any) -> list[Counts]:
     return count_colours(*_read_pair(source, entry), n_bins)
 
 

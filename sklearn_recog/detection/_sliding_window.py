@@ -34,7 +34,7 @@ from ._window import Search, Window, auto_cell_size, auto_window_shape
 _MOST_WINDOW_PIXELS = 256 * 256
 _MOST_CELLS = 1024
 _MOST_ENLARGEMENT = 8
-_SYMMETRIC = 0.7
+_SYMMETRIC = 0.6
 # The score of an image with no window lies this far below the threshold.
 _NOTHING_SEEN = 100.0
 
@@ -132,7 +132,8 @@ class SlidingWindowDetector(
     >>> from sklearn_recog import SlidingWindowDetector
     >>> patches, y = data.lfw_subset()[::4], ["face"] * 25 + ["background"] * 25
     >>> detector = SlidingWindowDetector(min_size=60, random_state=0).fit(patches, y)
-    >>> top, left, bottom, right, score = detector.detect([data.astronaut()])[0][0]
+    >>> photo = data.astronaut()[:300]
+    >>> top, left, bottom, right, score = detector.detect([photo])[0][0]
     >>> bool(top < 100 < 145 < bottom and left < 205 < 245 < right)  # eyes and mouth
     True
     """

@@ -19,12 +19,13 @@ from ._window import Search, Window
 
 # Objects are copied up to this many rows in all, and this often at most.
 _ENOUGH_POSITIVES, _MOST_COPIES = 2400, 12
+_STILL_SHARE = 0.3
 _MINED_A_ROUND = 2000
 _COLLAGE_TILES = 1024
 # No scene gives more than this many times its even share of a round's windows.
 _MOST_SHARES = 3
 # A window that overlaps an object by more than this is not a false alarm.
-_NEAR_OBJECT = 0.3
+_NEAR_OBJECT = 0.25
 _SAME_WINDOW = 0.5
 
 Mined = list[tuple[float, np.ndarray]]
@@ -59,13 +60,14 @@ class Trainer:
         while True:
             fitted = clone(classifier).fit(rows, self.labels[is_object.astype(int)])
             scorer = Scorer(None, 0.0, fitted, self.labels[1], features)
-            scorer = scorer.as_template(rows, self.window.cells) or scorer
+            typical = np.median(scorer.classify(_sample(rows[~is_object])))
+            scorer = scorer.as_template(_sample(rows), self.window.cells) or scorer
             if scorer.classifier is not None and self.prefilter:
                 template, intercept = self._screen[:2]
                 scorer = scorer._replace(template=template, intercept=intercept)
             if len(n_mined) == self.n_rounds:
                 break
-            mined = self._mine(scorer)
+            mined = self._mine(scorer, min(typical, -MARGIN))
             n_mined.append(len(mined))
             if not mined:
                 break
@@ -90,17 +92,19 @@ class Trainer:
         patches = [*copies, *self.patches[~self.is_object]]
         poses = np.zeros((len(patches), 4))
         if self.augment:
-            poses[: len(copies)] = jitter(len(copies), self.window, self.rng)
+            # Resampling blurs, so both classes get some patches with and without it.
+            moved = self.rng.rand(len(patches)) > _STILL_SHARE
+            poses[moved] = jitter(moved.sum(), self.window, self.rng)
         describe = partial(describe_patch, self.window, features)
         rows = np.array(list(map(describe, patches, poses)))
         return rows, np.arange(len(rows)) < len(copies)
 
-    def _mine(self, scorer: Scorer) -> Mined:
+    def _mine(self, scorer: Scorer, easy: float) -> Mined:
         tiled = collages(self.patches, self.is_object, _COLLAGE_TILES, self.rng)
         n_scenes = len(tiled) + len(self.scenes or ())
         budget = min(_MINED_A_ROUND, _MOST_COPIES * len(self.patches))
         quota = min(budget, 1 + _MOST_SHARES * budget // n_scenes)
-        mine = partial(hard_windows, Search(self.window), scorer, quota)
+        mine = partial(hard_windows, Search(self.window), scorer, easy, quota)
         results = parallel_map(
             mine,
             *zip(*tiled, strict=True),
@@ -118,14 +122,15 @@ class Trainer:
 def hard_windows(
     search: Search,
     scorer: Scorer,
+    easy: float,
     quota: int,
     image: np.ndarray,
     objects: np.ndarray | None = None,
 ) -> Mined:
-    """The scores and rows of the `quota` best distinct windows away from `objects`."""
+    """Score and row of the best distinct windows above `easy`, away from `objects`."""
     mined: Mined = []
     for view in views(image, search):
-        floor = mined[-1][0] if len(mined) == quota else -MARGIN
+        floor = mined[-1][0] if len(mined) == quota else easy
         corners, scores = score_view(view, scorer, floor)
         hits = np.column_stack([view.boxes(corners), scores])
         is_false = scores > floor
@@ -137,6 +142,10 @@ def hard_windows(
             mined += zip(scores[is_false][kept], map(np.copy, rows), strict=True)
             mined = _highest(mined, quota)
     return mined
+
+
+def _sample(rows: np.ndarray) -> np.ndarray:
+    return rows[:: 1 + len(rows) // 64]
 
 
 def _highest(mined: Mined, count: int) -> Mined:

@@ -1,10 +1,8 @@
 """What the face classifiers share: the gallery, the thresholds and the four steps."""
 
 import copy
-import math
 import warnings
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from numbers import Integral, Real
 from typing import Any, Self
@@ -31,10 +29,17 @@ from ..features._blocks import Block, map_blocks
 from . import _calibration as calibration
 from ._neighbors import gallery_distances, nearest, vote_shares, winners
 from ._pca import Spectrum
-from ._pixels import Rows, read_batch, read_block, reduced, typical_crop
+from ._pixels import (
+    Rows,
+    as_crops,
+    check_face_shape,
+    read_batch,
+    read_block,
+    reduced,
+    typical_crop,
+)
 
 AUTO_EIGENFACES = 100
-_MOST_PIXELS = 1024 * 1024
 _ROUNDING = 0.05  # a distance from face space that float32 cannot tell from zero
 _THRESHOLD = [StrOptions({"auto"}), Interval(Real, 0, np.inf, closed="both")]
 
@@ -91,27 +96,14 @@ class FaceClassifier(
         if isinstance(self.face_shape, str):
             shape = self._crop_shape_
             self.face_shape_ = shape if self._flat_ else reduced(shape)
+        elif self._flat_:
+            raise ValueError("To resize the rows of a table, set image_shape= too.")
         else:
-            self.face_shape_ = self._checked_face_shape()
+            self.face_shape_ = check_face_shape(self.face_shape)
         return read_batch(batch, self.face_shape_, self._flat_), codes
 
     def _is_flat(self, batch: Batch) -> bool:
         return batch.form == "table" and self.image_shape is None
-
-    def _checked_face_shape(self) -> tuple[int, int]:
-        shape = self.face_shape
-        if self._flat_:
-            raise ValueError("To resize the rows of a table, set image_shape= too.")
-        if not (
-            len(shape) == 2
-            and all(isinstance(side, Integral) and side > 0 for side in shape)
-            and int(shape[0]) * int(shape[1]) <= _MOST_PIXELS
-        ):
-            raise ValueError(
-                f"face_shape={shape!r} must be (height, width), of at most "
-                f"{_MOST_PIXELS:,} pixels."
-            )
-        return int(shape[0]), int(shape[1])
 
     def _set_face_space(self, spectrum: Spectrum) -> None:
         scatter = spectrum.scatter[: len(spectrum.components)]
@@ -204,17 +196,8 @@ class FaceClassifier(
     def _apply(self, step: Callable[[Rows], np.ndarray], X: Any) -> np.ndarray:
         batch = self._batch(X)
         if self._is_flat(batch) and not self._flat_:
-            batch = replace(batch, items=self._as_crops(batch.items))
+            batch = as_crops(batch, self._crop_shape_)
         return np.concatenate(list(map_blocks(partial(self._on_block, step), batch)))
-
-    def _as_crops(self, table: np.ndarray) -> np.ndarray:
-        if table[0].size != math.prod(self._crop_shape_):
-            raise ValueError(
-                f"X is a 2-D array of shape {(len(table), table[0].size)}, and fit saw "
-                f"images of shape {self._crop_shape_}. If it is one picture, pass "
-                "[image]; if each row is a flattened image, set image_shape=."
-            )
-        return table.reshape(-1, *self._crop_shape_)
 
     def _on_block(self, step: Callable[[Rows], np.ndarray], block: Block) -> np.ndarray:
         return step(read_block(block, self.face_shape_, self._flat_))
@@ -333,7 +316,8 @@ class FaceClassifier(
         -------
         images : ndarray
             In the units and size of the training images: a table if `fit` saw one,
-            else a grey stack.
+            else a grey stack. Only 12-bit and 16-bit stacks are cut off at white,
+            unless `data_range` is stated.
         """
         check_is_fitted(self)
         coefficients = check_array(X, dtype=np.float64)
@@ -352,8 +336,10 @@ class FaceClassifier(
             if n_bands in (2, 4):
                 faces[..., -1] = 255  # opaque
             faces = faces.reshape(len(faces), -1)
+        elif self.data_range is None and self._levels_[1] > 255:
+            faces = np.minimum(faces, 255)  # or it would be read as a deeper image
         black, white = self._levels_
-        return faces * ((white - black) / 255) + black
+        return faces / 255 * (white - black) + black
 
     def reconstruction_error(self, X: Any) -> np.ndarray:
         """Give each image's distance from face space.

@@ -96,8 +96,7 @@ def _four_rows(pixels: np.ndarray, start: int) -> tuple:
     )
 
 
-@intrinsic
-def _dot_products(typing: Any, rows: Any, n_steps: Any) -> Any:
+def _define_dot_products(typing: Any, rows: Any, n_steps: Any) -> Any:
     """Each of four byte rows times each of four more, over `n_steps` vectors.
 
     Written as vector code, which is still portable: products added in adjacent pairs
@@ -133,3 +132,6 @@ def _dot_products(typing: Any, rows: Any, n_steps: Any) -> Any:
         return context.make_tuple(builder, signature.return_type, totals)
 
     return types.UniTuple(types.uint32, 16)(rows, n_steps), emit
+
+
+_dot_products: Any = intrinsic(_define_dot_products)

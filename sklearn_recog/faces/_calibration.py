@@ -72,12 +72,12 @@ def known_folds(codes: np.ndarray) -> Iterator[np.ndarray]:
     """Yield masks of held-out images whose person keeps others in the gallery."""
     order = np.argsort(codes, kind="stable")
     order = order[np.bincount(codes)[codes[order]] > 1]
-    n_held_out = 0
+    stride, n_held_out = max(_FOLDS, len(order) // _ENOUGH_IMAGES), 0
     for fold in range(min(_FOLDS, len(order))):
         if n_held_out >= _ENOUGH_IMAGES:
             return
         mask = np.zeros(len(codes), dtype=bool)
-        mask[order[fold::_FOLDS]] = True
+        mask[order[fold::stride]] = True
         n_held_out += mask.sum()
         yield mask
 

@@ -8,7 +8,7 @@ from scipy import linalg
 from ._pca import decompose, dominant_signs
 from ._pixels import Rows, Shape
 
-MOST_DIMENSIONS = 500
+_MOST_DIMENSIONS = 500
 _WEAKEST_GAIN = 0.01
 
 
@@ -25,9 +25,9 @@ def fisherfaces(
 
     They are learned on blurred images, and then take the blur into themselves.
     """
-    n_classes = np.count_nonzero(np.bincount(codes))
+    n_classes = len(np.unique(codes))
     # Without shrinkage, only this many dimensions have any scatter within classes.
-    wanted = MOST_DIMENSIONS if shrinkage else max(len(codes) - n_classes, 1)
+    wanted = _MOST_DIMENSIONS if shrinkage else max(len(codes) - n_classes, 1)
     if shape is None or not smoothing:
         return _discriminants(rows, codes, wanted, shrinkage)
     sigma = smoothing * math.sqrt(len(mean))
@@ -35,7 +35,7 @@ def fisherfaces(
     blurred = np.concatenate(
         [
             (down @ (block.reshape(-1, *shape) @ across.T)).reshape(len(block), -1)
-            for block in rows.row_blocks(mean, np.float32)
+            for _, block in rows.row_blocks(mean, np.float32)
         ]
     )
     directions, coefficients = _discriminants(Rows(blurred), codes, wanted, shrinkage)
@@ -56,7 +56,7 @@ def _blurring_cosines(length: int, sigma: float) -> np.ndarray:
 def _discriminants(
     rows: Rows, codes: np.ndarray, n_dimensions: int, shrinkage: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    spectrum = decompose(rows, min(n_dimensions, MOST_DIMENSIONS))
+    spectrum = decompose(rows, min(n_dimensions, _MOST_DIMENSIONS))
     size = len(spectrum.components)
     points = spectrum.coordinates[:, :size]
     _, codes, counts = np.unique(codes, return_inverse=True, return_counts=True)

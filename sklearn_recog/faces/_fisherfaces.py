@@ -13,6 +13,7 @@ from ._pixels import Rows
 
 # In fewer dimensions than this, an angle discards too much of what is known.
 _FEWEST_FOR_COSINE = 8
+_OFF_FACE_SPACE = 0.01
 
 
 @public
@@ -211,5 +212,10 @@ class FisherfaceClassifier(FaceClassifier):
         return (centred @ self.components_.T).astype(np.float64)
 
     def _pixels(self, coefficients: np.ndarray) -> np.ndarray:
-        # The smallest change to the mean face that has these coefficients.
-        return coefficients @ np.linalg.pinv(self.components_.astype(np.float64)).T
+        # The likeliest face that has these coefficients, if faces vary along the
+        # eigenfaces by the spectrum and a little in every other direction.
+        directions = self.components_.astype(np.float64)
+        variances = self.explained_variance_
+        covariances = (directions @ self.eigenfaces_.T * variances) @ self.eigenfaces_
+        covariances += _OFF_FACE_SPACE * variances[-1] * directions
+        return coefficients @ np.linalg.solve(covariances @ directions.T, covariances)

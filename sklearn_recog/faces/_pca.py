@@ -1,25 +1,22 @@
 """Principal components: by the Gram matrix, the covariance, or a Krylov space."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg
 
+from . import _krylov as krylov
 from ._byte_gram import as_bytes, centred_byte_gram
 from ._pixels import Rows
 
 LARGEST_EXACT = 12_000
 _ALWAYS_EXACT = 1500
 _ALWAYS_FLOAT64 = 50_000  # values in a table so small that float32 saves no time
-# The smallest kept eigenvalue, as a share of the largest, that float32 resolves. The
-# Krylov solver never squares the data in float32, and so reaches further.
+# The smallest kept eigenvalue, as a share of the largest, that each type resolves.
 _FLOAT32_REACH = 1e-4
-_FLOAT32_KRYLOV_REACH = 1e-6
 _FLOAT64_REACH = 1e-13
 _CACHED_COLUMNS = 96
-_KRYLOV_STEPS = 6
-_KRYLOV_TOLERANCE = 1e-5
 
 
 class Spectrum(NamedTuple):
@@ -50,7 +47,7 @@ def count_for(wanted: float, scatter: np.ndarray, total: float) -> int:
     """The number of components for a count or a share of variance, up to the rank."""
     if wanted < 1:
         wanted = int(np.searchsorted(np.cumsum(scatter), wanted * total, "right")) + 1
-    return int(min(wanted, np.count_nonzero(scatter > _FLOAT64_REACH * scatter[0])))
+    return min(int(wanted), int((scatter > _FLOAT64_REACH * scatter[0]).sum()))
 
 
 def decompose(rows: Rows, wanted: float) -> Spectrum:
@@ -63,8 +60,9 @@ def decompose(rows: Rows, wanted: float) -> Spectrum:
         )
     size = min(n_rows, n_columns)
     count = int(wanted) if wanted >= 1 else 100
-    while size > max(_ALWAYS_EXACT, (_KRYLOV_STEPS + 2) * _block_size(count)):
-        spectrum = _by_krylov(rows, count)
+    while size > max(_ALWAYS_EXACT, (krylov.STEPS + 2) * krylov.block_size(count)):
+        mean = rows.mean()
+        spectrum = Spectrum(mean, *krylov.leading_components(rows, mean, count))
         if wanted >= 1 or spectrum.scatter[:count].sum() > (
             wanted * spectrum.energies.sum()
         ):
@@ -168,12 +166,12 @@ def _by_covariance(rows: Rows, wanted: float) -> Spectrum:
     mean = rows.mean()
 
     def covariance(dtype: Any) -> np.ndarray:
-        return _sum(block.T @ block for block in rows.row_blocks(mean, dtype))
+        return _sum(block.T @ block for _, block in rows.row_blocks(mean, dtype))
 
     _, scatter, vectors, count = _eigenpairs(covariance, rows, wanted)
     basis = np.ascontiguousarray(vectors[:, : 2 * count + 20].T)
     coordinates, energies = [], []
-    for block in rows.row_blocks(mean, basis.dtype):
+    for _, block in rows.row_blocks(mean, basis.dtype):
         coordinates.append(block @ basis.T)
         energies.append(np.vecdot(block, block))
     return Spectrum(
@@ -185,82 +183,8 @@ def _by_covariance(rows: Rows, wanted: float) -> Spectrum:
     )
 
 
-def _sum(matrices: Any) -> np.ndarray:
+def _sum(matrices: Iterator[np.ndarray]) -> np.ndarray:
     total = next(matrices)
     for matrix in matrices:
         total += matrix
     return total
-
-
-def _block_size(count: int) -> int:
-    return count + max(12, count // 8)
-
-
-def _by_krylov(rows: Rows, count: int) -> Spectrum:
-    mean = rows.mean()
-    # Any start that is blind to no direction serves, so the seed is fixed.
-    shape = (_block_size(count), len(mean))
-    start = np.random.default_rng(0).standard_normal(shape, dtype=np.float32)
-    spectrum = _block_lanczos(rows, mean, start, count)
-    if _is_beyond_float32(spectrum.scatter, count):
-        start = spectrum.components.astype(np.float64)
-        spectrum = _block_lanczos(rows, mean, start, count)
-    return spectrum
-
-
-def _is_beyond_float32(scatter: np.ndarray, count: int) -> bool:
-    return bool(scatter[count - 1] < _FLOAT32_KRYLOV_REACH * scatter[0])
-
-
-def _block_lanczos(
-    rows: Rows, mean: np.ndarray, block: np.ndarray, count: int
-) -> Spectrum:
-    """The best components within the span of B, BS, BS^2, ... for the scatter S.
-
-    Works in the type of `block`, and stops early where float32 will not do.
-    """
-    size, dtype = len(block), block.dtype
-    basis = np.empty((_KRYLOV_STEPS * size, len(mean)), dtype)
-    shadows = np.empty((len(basis), len(rows.pixels)))  # the rows along the basis
-    reduced = np.zeros((len(basis), len(basis)))
-    previous = np.zeros(count)
-    for step in range(_KRYLOV_STEPS):
-        old, end = step * size, (step + 1) * size
-        basis[old:end] = _orthonormal(block, basis[:old])
-        block, energies = _multiply(
-            rows, mean, basis[old:end], shadows[old:end], end < len(basis)
-        )
-        reduced[old:end, :end] = shadows[old:end] @ shadows[:end].T
-        scatter, turn = linalg.eigh(reduced[:end, :end], driver="evd")
-        scatter, turn = scatter[::-1][:size].clip(0), turn[:, ::-1][:, :size]
-        slack = _KRYLOV_TOLERANCE * previous + _FLOAT64_REACH * scatter[0] / 100
-        if (scatter[:count] - previous <= slack).all() or (
-            step > 0 and dtype == np.float32 and _is_beyond_float32(scatter, count)
-        ):
-            break
-        previous = scatter[:count]
-    components = turn.T.astype(dtype) @ basis[:end]
-    return Spectrum(mean, components, scatter, shadows[:end].T @ turn, energies)
-
-
-def _orthonormal(block: np.ndarray, basis: np.ndarray) -> np.ndarray:
-    # Twice, because the first pass leaves rounding errors along the basis.
-    for _ in range(2):
-        block = block - (block @ basis.T) @ basis
-        block = linalg.qr(block.T, mode="economic", check_finite=False)[0].T
-    return block
-
-
-def _multiply(
-    rows: Rows, mean: np.ndarray, vectors: np.ndarray, shadows: np.ndarray, onward: bool
-) -> tuple[np.ndarray, np.ndarray]:
-    """Fill `shadows`; return `vectors` times the scatter if `onward`, and energies."""
-    product, energies, start = np.zeros_like(vectors), np.empty(len(rows.pixels)), 0
-    for block in rows.row_blocks(mean, vectors.dtype):
-        span = slice(start, start + len(block))
-        shadows[:, span] = shadow = vectors @ block.T
-        energies[span] = np.vecdot(block, block)
-        if onward:
-            product += shadow @ block
-        start = span.stop
-    return product, energies

@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,10 +16,11 @@ from ..features._blocks import Block, map_blocks
 
 Shape = tuple[int, int]
 
-AUTO_PIXELS = 256 * 256
+_AUTO_PIXELS = 256 * 256
+_MOST_PIXELS = 1024 * 1024
 _LOOKED_AT = 15
 _BYTE_LEVELS = (0.0, 255.0)
-_ROW_BLOCK_VALUES = 2**23
+_ROW_BLOCK_VALUES = 2**22
 _BLOCK_COLUMNS = 2048
 
 
@@ -50,11 +53,12 @@ class Rows(NamedTuple):
             centred *= self.gain
         return centred
 
-    def row_blocks(self, mean: np.ndarray, dtype: Any) -> Iterator[np.ndarray]:
-        """Yield `minus` in consecutive blocks of rows."""
+    def row_blocks(self, mean: np.ndarray, dtype: Any) -> Iterator[tuple]:
+        """Yield slices of the rows, each with its part of `minus`."""
         size = _ROW_BLOCK_VALUES // len(mean) + 1
         for start in range(0, len(self.pixels), size):
-            yield self.take(slice(start, start + size)).minus(mean, dtype)
+            span = slice(start, start + size)
+            yield span, self.take(span).minus(mean, dtype)
 
     def column_blocks(self, mean: np.ndarray, dtype: Any) -> Iterator[tuple]:
         """Yield slices of the columns, each with its part of `minus`."""
@@ -90,8 +94,34 @@ def typical_crop(batch: Batch) -> tuple[Shape, Levels]:
 
 
 def reduced(shape: Shape) -> Shape:
-    """`shape`, scaled down to about `AUTO_PIXELS` if it is larger."""
-    return scaled_shape(shape, min(1, math.sqrt(AUTO_PIXELS / math.prod(shape))))
+    """`shape`, scaled down to about 256 x 256 pixels if it is larger."""
+    return scaled_shape(shape, min(1, math.sqrt(_AUTO_PIXELS / math.prod(shape))))
+
+
+def check_face_shape(shape: Any) -> Shape:
+    """Return a stated `face_shape`, which must be within the limit."""
+    if not (
+        len(shape) == 2
+        and all(isinstance(side, Integral) and int(side) > 0 for side in shape)
+        and int(shape[0]) * int(shape[1]) <= _MOST_PIXELS
+    ):
+        raise ValueError(
+            f"face_shape={shape!r} must be (height, width), of at most "
+            f"{_MOST_PIXELS:,} pixels."
+        )
+    return int(shape[0]), int(shape[1])
+
+
+def as_crops(table: Batch, shape: Shape) -> Batch:
+    """Give a table without `image_shape` the shape of the training images."""
+    n_columns = table.items[0].size
+    if n_columns != math.prod(shape):
+        raise ValueError(
+            f"X is a 2-D array of shape {(len(table), n_columns)}, and fit saw images "
+            f"of shape {shape}. If it is one picture, pass [image]; if each row is a "
+            "flattened image, set image_shape=."
+        )
+    return replace(table, items=table.items.reshape(-1, *shape))
 
 
 def read_batch(batch: Batch, shape: Shape, flat: bool) -> Rows:

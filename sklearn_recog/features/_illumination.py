@@ -96,7 +96,7 @@ class IlluminationNormalizer(TransformerMixin, ImageEstimator):
 
     @fit_method
     def fit(self, X: Any, y: Any = None) -> "IlluminationNormalizer":
-        """Check the parameters and the form of `X`; nothing is learned.
+        """Check the parameters and the images; nothing is learned.
 
         Parameters
         ----------
@@ -109,6 +109,7 @@ class IlluminationNormalizer(TransformerMixin, ImageEstimator):
         """
         self._correction()
         batch = self._batch(X, reset=True)
+        batch.check()
         self._n_pixels_ = None
         if batch.form == "table":
             self._n_pixels_ = batch.items.shape[1] * batch.items.shape[2]

@@ -95,7 +95,7 @@ def _equalize_contrast(detail: np.ndarray, powers: np.ndarray) -> None:
         if count == 0:
             continue
         # The paper's second pass is the first with the magnitudes cut at the limit.
-        ceiling = np.float32(total / count * _CONTRAST_LIMIT**_CONTRAST_POWER)
+        ceiling = total / count * _CONTRAST_LIMIT**_CONTRAST_POWER
         total = 0.0
         for pixel in range(n_pixels):
             total += min(powers[image, pixel], ceiling)

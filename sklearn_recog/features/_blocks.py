@@ -60,18 +60,15 @@ class Block(NamedTuple):
         return guesses.pop() if len(guesses) == 1 else None
 
 
-def map_blocks(
-    function: Callable[[Block], Any], batch: Batch, pixels: int = _PIXELS_PER_BLOCK
-) -> Iterator[Any]:
+def map_blocks(function: Callable[[Block], Any], batch: Batch) -> Iterator[Any]:
     """Yield ``function(block)`` for the blocks of a whole batch, lazily, in order.
 
-    A block of arrays has about `pixels` pixels. The blocks do not depend on
-    ``n_jobs``, so neither does rounding.
+    The blocks do not depend on ``n_jobs``, so neither does rounding.
     """
     first = batch.items[0]
     size = _PICTURES_PER_BLOCK
     if isinstance(first, np.ndarray):
-        size = min(pixels // (first.size + 1) + 1, _MOST_ARRAYS_PER_BLOCK)
+        size = min(_PIXELS_PER_BLOCK // (first.size + 1) + 1, _MOST_ARRAYS_PER_BLOCK)
     blocks = [
         Block(batch.items[start : start + size], start, batch.levels)
         for start in range(0, len(batch), size)

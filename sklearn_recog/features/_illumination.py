@@ -130,7 +130,7 @@ class IlluminationNormalizer(TransformerMixin, ImageEstimator):
         """
         batch = self._batch(X)
         correct = partial(_correct_block, self._correction())
-        blocks = map_blocks(correct, batch, _CACHED_PIXELS)
+        blocks = map_blocks(correct, batch)
         return batch.pack(chain.from_iterable(blocks))
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
@@ -176,6 +176,9 @@ def _check_sigmas(sigmas: Any) -> tuple[float, float]:
 
 
 def _correct_block(correct: Callable[[np.ndarray], np.ndarray], block: Block) -> Any:
-    if (raw := block.raw()) is not None:
-        return correct(rescale(*raw))
-    return [correct(source.read()[np.newaxis])[0] for source in block.sources()]
+    if (raw := block.raw()) is None:
+        return [correct(source.read()[np.newaxis])[0] for source in block.sources()]
+    stack, levels = raw
+    step = _CACHED_PIXELS // stack[0].size + 1
+    pieces = (stack[start : start + step] for start in range(0, len(stack), step))
+    return [image for piece in pieces for image in correct(rescale(piece, levels))]

@@ -98,7 +98,8 @@ def test_12_bit_faces_come_back_as_12_bit(people):
     coefficients = model.transform(X)
     drawn = model.inverse_transform(coefficients)
     assert drawn.max() == pytest.approx(4095)
-    np.testing.assert_allclose(model.transform(drawn), coefficients, atol=10)
+    cut_off = np.abs(model.transform(drawn) - coefficients).max()
+    assert cut_off < 0.02 * np.abs(coefficients).max()
 
 
 def test_images_of_mixed_ranges_are_each_read_alone(people):

@@ -127,7 +127,10 @@ PROBLEMS = {
     "SkinDetector": skin,
     "SlidingWindowDetector": windows,
 }
-SETTINGS = {}
+SETTINGS = {
+    "PoseEstimator": {"n_epochs": 8},
+    "SilhouettePoseEstimator": {"n_orientations": 12, "n_candidates": 20},
+}
 
 
 def problem(name):

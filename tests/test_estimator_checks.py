@@ -7,8 +7,22 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import sklearn_recog
 
-# Only checks whose `y` cannot be the estimator's target may be listed.
-EXPECTED_FAILURES = {}
+# These checks fit on one label a sample, which cannot be joints.
+# tests/pictorial/test_pose_base.py runs them with joints in place of the labels.
+FIT_ON_LABELS = """
+    dict_unchanged dont_overwrite_parameters dtype_object estimators_dtypes
+    estimators_fit_returns_self estimators_nan_inf estimators_overwrite_params
+    estimators_pickle f_contiguous_array_estimator fit2d_1feature fit2d_1sample
+    fit2d_predict1d fit_check_is_fitted fit_idempotent fit_score_takes_y
+    methods_sample_order_invariance methods_subset_invariance n_features_in
+    n_features_in_after_fitting pipeline_consistency positive_only_tag_during_fit
+    readonly_memmap_input transformer_data_not_an_array transformer_general
+    transformer_preserve_dtypes
+"""
+NEEDS_JOINTS = {f"check_{name}": "y is no joints" for name in FIT_ON_LABELS.split()}
+EXPECTED_FAILURES = dict.fromkeys(
+    ["PoseEstimator", "SilhouettePoseEstimator"], NEEDS_JOINTS
+)
 
 
 @pytest.mark.parametrize("name", ESTIMATORS)

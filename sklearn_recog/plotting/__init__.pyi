@@ -7,3 +7,4 @@ from ._matching import MatchDisplay as MatchDisplay
 from ._pictorial import PictorialStructureDisplay as PictorialStructureDisplay
 from ._pose import PoseDisplay as PoseDisplay
 from ._segmentation import SegmentationDisplay as SegmentationDisplay
+from ._pictorial import PlacementDisplay as PlacementDisplay

@@ -185,7 +185,10 @@ def skin():
         chances = np.concatenate([one.ravel() for one in model.predict_proba(X)])
         return name, f"{roc_auc_score(truth, chances):.4f}", f"{model.score(X, y):.3f}"
 
-    rows = [row("default"), row("the paper's", n_bins=32, smoothing=0, balance=False)]
+    rows = [
+        row("default"),
+        row("the paper's", n_bins=32, smoothing=0, balance=False, radius=0),
+    ]
     print_table("Skin", ["setting", "pixel ROC area", "F1"], rows)
 
 

@@ -1,5 +1,6 @@
 """What a sliding-window detector makes of the user's labels and classifier."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -46,12 +47,15 @@ def choose_object(
     return 0 if is_judged and first > max(_ALIGNED, _PLAINLY_MORE * second) else 1
 
 
-def choose_features(features: str, estimator: Any) -> str:
-    """Resolve "auto": pixels for a classifier that itself reads images."""
+def choose_features(
+    features: str, estimator: Any, window_shape: tuple[int, int]
+) -> str:
+    """Resolve "auto": pixels for a classifier that reads images or has seen them."""
     if features != "auto":
         return features
     reads_images = isinstance(_first_step(estimator), ImageEstimator)
-    return "pixels" if reads_images else "gradients"
+    saw_pixels = getattr(estimator, "n_features_in_", None) == math.prod(window_shape)
+    return "pixels" if reads_images or saw_pixels else "gradients"
 
 
 def prepare_classifier(

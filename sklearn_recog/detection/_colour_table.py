@@ -1,5 +1,6 @@
 """Colour histograms of two classes, and the look-up table made from them."""
 
+import math
 from collections.abc import Iterable
 
 import numpy as np
@@ -12,6 +13,7 @@ from .._core import kernel
 _UNSEEN_SHARE = 0.1
 # When images are balanced, a class with this many pixels in one gets half a vote.
 _HALF_VOTE_PIXELS = 1000
+_SIDE_TO_RADIUS = 140
 
 Counts = tuple[np.ndarray, np.ndarray]
 
@@ -60,11 +62,45 @@ def pool_counts(
     return plain.reshape(shape), balanced.reshape(shape)
 
 
-def look_up(table: np.ndarray, image: np.ndarray) -> np.ndarray:
-    """Give each pixel the entry of its colour in a cubic table."""
-    result = np.empty(image.shape[:2], table.dtype)
-    _gather(table.ravel(), len(table), image.ravel(), result.ravel())
-    return result
+def probability_map(
+    table: np.ndarray, radius: int | None, image: np.ndarray
+) -> np.ndarray:
+    """Look each colour up in a cubic table; average over `radius` pixels each way."""
+    if radius is None:
+        radius = int(math.sqrt(image.size / 3) / _SIDE_TO_RADIUS)
+    chances = np.empty(image.shape[:2], np.float32)
+    _gather(table.ravel(), len(table), image.ravel(), chances.ravel())
+    if radius == 0:
+        return chances
+    means = np.empty_like(chances)
+    box_mean(chances, min(radius, max(chances.shape)), means)
+    return means
+
+
+@kernel(fastmath=True)
+def box_mean(values: np.ndarray, radius: int, means: np.ndarray) -> None:
+    """Average numbers from 0 to 1 over the part of each square inside the image."""
+    height, width = values.shape
+    columns, sums = np.zeros(width), np.zeros(width + 2 * radius + 1)
+    inner, ahead = sums[radius + 1 :], sums[2 * radius + 1 :]
+    shares = np.empty(width)
+    for x in range(width):
+        shares[x] = 1 / (min(x + radius + 1, width) - max(x - radius, 0))
+    for y in range(-radius, height):
+        for row, sign in ((y + radius, 1.0), (y - radius - 1, -1.0)):
+            if 0 <= row < height:
+                for x in range(width):
+                    columns[x] += sign * values[row, x]
+        if y < 0:
+            continue
+        total = 0.0
+        for x in range(width):
+            total += columns[x]
+            inner[x] = total
+        inner[width:] = total
+        share = 1 / (min(y + radius + 1, height) - max(y - radius, 0))
+        for x in range(width):
+            means[y, x] = min(max((ahead[x] - sums[x]) * shares[x] * share, 0.0), 1.0)
 
 
 @kernel

@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections.abc import Callable
 from functools import partial
 from numbers import Integral, Real
 from typing import Any, Self
@@ -24,8 +25,8 @@ from ._colour_table import (
     Counts,
     best_threshold,
     count_colours,
-    look_up,
     pool_counts,
+    probability_map,
     skin_probabilities,
 )
 
@@ -48,9 +49,13 @@ class SkinDetector(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageEstim
     balance : bool, default=True
         Give each image an equal say, and damp its large areas of one colour. The paper
         counts every pixel once.
+    radius : int or "auto", default="auto"
+        Probabilities are averaged over this many pixels each way, which removes
+        speckle. "auto" is 1/140 of the square root of the image's area, rounded down.
+        With 0, as in the paper, a pixel's colour alone decides.
     threshold : float or "auto", default="auto"
         `predict` marks the pixels whose probability is above it. "auto" takes the
-        one with the highest F1 on the training pixels.
+        one with the highest F1 on the training pixels' colours.
     image_shape : tuple, default=None
         The shape ``(H, W, 3)`` of the images in a table's rows.
     data_range : float or (float, float), default=None
@@ -93,6 +98,7 @@ class SkinDetector(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageEstim
         "n_bins": [Interval(Integral, 2, 128, closed="both")],
         "smoothing": [Interval(Real, 0, 64, closed="both")],
         "balance": ["boolean"],
+        "radius": [Interval(Integral, 0, None, closed="left"), StrOptions({"auto"})],
         "threshold": [Interval(Real, 0, 1, closed="both"), StrOptions({"auto"})],
     }
 
@@ -102,6 +108,7 @@ class SkinDetector(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageEstim
         n_bins: int = 64,
         smoothing: float = 4.0,
         balance: bool = True,
+        radius: int | str = "auto",
         threshold: float | str = "auto",
         image_shape: tuple[int, ...] | None = None,
         data_range: float | tuple[float, float] | None = None,
@@ -111,6 +118,7 @@ class SkinDetector(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageEstim
         self.n_bins = n_bins
         self.smoothing = smoothing
         self.balance = balance
+        self.radius = radius
         self.threshold = threshold
         self.image_shape = image_shape
         self.data_range = data_range
@@ -166,7 +174,7 @@ class SkinDetector(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageEstim
             One boolean map an image, in the form of `X`.
         """
         batch = self._batch(X)
-        mark = partial(look_up, self.probabilities_ > self.threshold_)
+        mark = partial(_mark, self._mapper(), self.threshold_)
         return batch.pack(batch.map(mark, channels="rgb"))
 
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -182,8 +190,7 @@ class SkinDetector(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageEstim
             One float32 map an image, in the form of `X`.
         """
         batch = self._batch(X)
-        rate = partial(look_up, self.probabilities_)
-        return batch.pack(batch.map(rate, channels="rgb"))
+        return batch.pack(batch.map(self._mapper(), channels="rgb"))
 
     def transform(self, X: Any) -> np.ndarray:
         """Give the maps of `predict_proba`.
@@ -212,10 +219,14 @@ class SkinDetector(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageEstim
             1 if there is no skin and none is found.
         """
         batch = self._batch(X)
-        compare = partial(_compare, self.probabilities_ > self.threshold_)
+        compare = partial(_compare, self._mapper(), self.threshold_)
         terms = batch.map_sources(compare, per_image(y, len(batch)))
         shared, total = np.sum(list(terms), axis=0)
         return float(2 * shared / total) if total else 1.0
+
+    def _mapper(self) -> Callable[[np.ndarray], np.ndarray]:
+        radius = None if self.radius == "auto" else int(self.radius)
+        return partial(probability_map, self.probabilities_, radius)
 
     @property
     def _n_features_out(self) -> int:
@@ -243,7 +254,13 @@ def _count(n_bins: int, source: Source, entry: Any) -> list[Counts]:
     return count_colours(*_read_pair(source, entry), n_bins)
 
 
-def _compare(is_skin: np.ndarray, source: Source, entry: Any) -> tuple[int, int]:
+def _mark(mapper: Callable, threshold: float, image: np.ndarray) -> np.ndarray:
+    return mapper(image) > threshold
+
+
+def _compare(
+    mapper: Callable, threshold: float, source: Source, entry: Any
+) -> tuple[int, int]:
     image, truth = _read_pair(source, entry)
-    found = look_up(is_skin, image)
+    found = _mark(mapper, threshold, image)
     return int((found & truth).sum()), int(found.sum() + truth.sum())

@@ -56,7 +56,8 @@ class SlidingWindowDetector(
         ``decision_function``, else the log-odds of ``predict_proba``, else ±1.
     features : {"auto", "gradients", "pixels"}, default="auto"
         Histograms of gradients, or grey pixels from 0 to 255. "auto" gives pixels to
-        an estimator or pipeline that starts with one of this package, else gradients.
+        an estimator or pipeline that starts with one of this package, or that was
+        fitted on the patches' pixels before; else gradients.
     window_shape : (int, int) or "auto", default="auto"
         Patches are resized to it; at most 65,536 pixels. "auto" is the objects' median
         shape, reduced to 4,096 pixels.
@@ -247,7 +248,9 @@ class SlidingWindowDetector(
             n_jobs=self.n_jobs,
             verbose=self.verbose,
         )
-        self.features_ = choose_features(self.features, self.estimator)
+        self.features_ = choose_features(
+            self.features, self.estimator, self.window_shape_
+        )
         classifier = prepare_classifier(self.estimator, self.window_shape_, rng)
         self.estimator_, scorer, self.n_mined_ = trainer.train(
             classifier, self.features_

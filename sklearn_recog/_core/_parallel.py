@@ -2,19 +2,21 @@
 
 import hashlib
 import os
+import time
 from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
+from functools import partial
+from itertools import chain, islice
 from typing import Any
 
 import joblib
 import numpy as np
-from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_memory
 from tqdm.auto import tqdm
 
 from ._version import __version__
 
 _TASKS_PER_WORKER = 32
+_SHORTEST_BLOCK_SECONDS = 0.2
 
 
 def parallel_map(
@@ -40,10 +42,23 @@ def parallel_map(
 def _in_blocks(
     function: Callable[..., Any], rows: Iterable[tuple], n_jobs: int | None
 ) -> Iterator[Any]:
-    size = _TASKS_PER_WORKER * joblib.effective_n_jobs(n_jobs)
-    with Parallel(n_jobs=n_jobs, prefer="threads") as parallel:
-        while block := list(islice(rows, size)):
-            yield from parallel(delayed(function)(*row) for row in block)
+    n_tasks, rows_a_task = _TASKS_PER_WORKER * joblib.effective_n_jobs(n_jobs), 1
+    run = joblib.delayed(partial(_run_rows, function))
+    with joblib.Parallel(n_jobs=n_jobs, prefer="threads") as parallel:
+        while block := list(islice(rows, n_tasks * rows_a_task)):
+            size = -(-len(block) // n_tasks)
+            start = time.perf_counter()
+            results = parallel(
+                run(block[i : i + size]) for i in range(0, len(block), size)
+            )
+            # joblib's cost for each task and block would outweigh quick rows.
+            if time.perf_counter() - start < _SHORTEST_BLOCK_SECONDS:
+                rows_a_task *= 2
+            yield from chain.from_iterable(results)
+
+
+def _run_rows(function: Callable[..., Any], rows: list[tuple]) -> list:
+    return [function(*row) for row in rows]
 
 
 class Remembered:

@@ -56,8 +56,8 @@ def pool_counts(
             )
             plain[kind, cells] += counts
             balanced[kind, cells] += vote * roots / roots.sum()
-    for kind in np.flatnonzero(plain.any(axis=1)):
-        balanced[kind] *= plain[kind].sum() / balanced[kind].sum()
+    for votes, total in zip(balanced, plain.sum(axis=1), strict=True):
+        votes *= total / (votes.sum() or 1)
     shape = (2, n_bins, n_bins, n_bins)
     return plain.reshape(shape), balanced.reshape(shape)
 

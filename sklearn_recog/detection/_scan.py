@@ -136,7 +136,7 @@ def score_view(
 
 def _above_or_best(scores: np.ndarray, threshold: float) -> np.ndarray:
     chosen = np.flatnonzero(scores > threshold)
-    return chosen if len(chosen) else scores.argmax(keepdims=True)
+    return chosen if len(chosen) else np.array([scores.argmax()])
 
 
 def best_score(search: Search, scorer: Scorer, image: np.ndarray) -> float:

@@ -265,7 +265,7 @@ class SlidingWindowDetector(
             shape = auto_window_shape(shapes)
         if not (
             len(shape) == 2
-            and all(isinstance(side, Integral) and side > 0 for side in shape)
+            and all(isinstance(side, int | np.integer) and side > 0 for side in shape)
             and math.prod(shape) <= _MOST_WINDOW_PIXELS
         ):
             raise ValueError(

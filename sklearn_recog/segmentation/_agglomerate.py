@@ -31,9 +31,10 @@ def merge_rounds(
     """Merge down to `n_regions`; `judge` gives each border's chance of being true."""
     while graph.n_regions > n_regions:
         probabilities = judge(graph)
-        close = np.count_nonzero(probabilities <= probabilities.min() + _MARGIN)
+        far = np.count_nonzero(probabilities > probabilities.min() + _MARGIN)
         quota = 1 + int(_SHARE_A_ROUND * len(probabilities))
-        candidates = np.argsort(probabilities, kind="stable")[: min(close, quota)]
+        quota = min(quota, len(probabilities) - int(far))
+        candidates = np.argsort(probabilities, kind="stable")[:quota]
         forest = new_forest(graph.n_regions)
         areas = graph.moments[:, 0].copy()
         taken = candidates[_join(forest, graph.pairs[candidates], areas)]

@@ -4,8 +4,7 @@ import numpy as np
 
 from .._core import kernel
 from ._moments import principal_axes
-from ._pixel_cues import N_VOCABULARIES, N_WORDS
-from ._region_cues import histogram_distances
+from ._pixel_cues import N_VOCABULARIES, N_WORDS, histogram_distances
 from ._region_graph import RegionGraph
 
 
@@ -56,6 +55,7 @@ def _outlines(
 
 @kernel
 def _shapes(moments: np.ndarray, inner: np.ndarray, outlines: np.ndarray) -> np.ndarray:
+    """Each region's size, place and form, and the borders around and inside it."""
     shapes = np.empty((len(moments), 15), dtype=np.float32)
     height, width = moments[:, 8].sum() / 2, moments[:, 6].sum()
     for region in range(len(moments)):
@@ -71,8 +71,8 @@ def _shapes(moments: np.ndarray, inner: np.ndarray, outlines: np.ndarray) -> np.
                 abs((cols / area + 0.5) / width - 0.5),
                 np.sqrt(short / long),
                 upright,
-                area / np.sqrt(long * short),
-                np.sqrt(area) / (perimeter + top + bottom + sides),
+                area / np.sqrt(long * short),  # how well it fills its ellipse
+                np.sqrt(area) / (perimeter + top + bottom + sides),  # compactness
                 np.sqrt(top / width),
                 np.sqrt(bottom / width),
                 np.sqrt(sides / height),
@@ -94,10 +94,8 @@ def _layouts(
     union = np.empty(6)
     for border in range(len(pairs)):
         small, large = moments[pairs[border, 0]], moments[pairs[border, 1]]
-        around_small, around_large = (
-            outlines[pairs[border, 0], 0],
-            outlines[pairs[border, 1], 0],
-        )
+        around_small = outlines[pairs[border, 0], 0]
+        around_large = outlines[pairs[border, 1], 0]
         for column in range(6):
             union[column] = small[column] + large[column]
         long, short, _ = principal_axes(union)
@@ -110,9 +108,9 @@ def _layouts(
                 length / around_small,
                 np.sqrt(length / around_large),
                 np.sqrt(length / np.sqrt(small[0])),
-                np.sqrt(bend / reach),
+                np.sqrt(bend / reach),  # crookedness
                 np.log(bend),
-                np.sqrt(np.sqrt(reach) / length),
+                np.sqrt(np.sqrt(reach) / length),  # smoothness
                 upright,
                 np.sqrt(short / long),
                 union[0] / np.sqrt(long * short),
@@ -151,10 +149,10 @@ def _compare_words(
 
 
 @kernel
-def _contexts(
-    pairs: np.ndarray, course: np.ndarray, belief: np.ndarray, outlines: np.ndarray
-) -> np.ndarray:
-    """How strong the other borders are: of each region, nearby, and in the image."""
+def _incident_borders(
+    pairs: np.ndarray, outlines: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Where each region starts in a list of every region's borders, and the list."""
     n_regions = len(outlines)
     starts = np.zeros(n_regions + 1, dtype=np.int64)
     for region in range(n_regions):
@@ -165,6 +163,16 @@ def _contexts(
         for region in pairs[border]:
             incident[filled[region]] = border
             filled[region] += 1
+    return starts, incident
+
+
+@kernel
+def _contexts(
+    pairs: np.ndarray, course: np.ndarray, belief: np.ndarray, outlines: np.ndarray
+) -> np.ndarray:
+    """How strong the other borders are: of each region, nearby, and in the image."""
+    n_regions = len(outlines)
+    starts, incident = _incident_borders(pairs, outlines)
     perimeters, strengths = outlines[:, 0].sum(), outlines[:, 1].sum()
     contexts = np.empty((len(pairs), 10), dtype=np.float32)
     border_to = np.full(n_regions, -1, dtype=np.int64)
@@ -199,11 +207,11 @@ def _contexts(
                     beside_small / rest_small,
                     beside_large / rest_large,
                     (beside_small + beside_large) / (rest_small + rest_large),
-                    shared / rest_small,
+                    shared / rest_small,  # outline towards third regions
                     stronger / (shared + 1),
                     weaker / (shared + 1),
-                    detour,
-                    strengths / perimeters,
+                    detour,  # the easiest way round the border
+                    strengths / perimeters,  # the rest is of the whole image
                     strengths / n_regions,
                     1 / n_regions,
                 ),

@@ -12,13 +12,11 @@ from ._adjacency import membership
 from ._agglomerate import merge_rounds
 from ._border_features import border_features
 from ._cascade import REDUCTIONS, regions_left, run_stage
-from ._network import BATCH, Network, train_network
+from ._network import Network, train_network
 from ._region_graph import RegionGraph
 
 # Early stages see thousands of borders an image, so a few images fill them.
 _MOST_EXAMPLES = (60, 100, 200, 600, None)
-_MOST_STEPS = (3000, 3000, 2000, 2000, 1000)
-_EPOCHS = 4
 # Successive rounds are much alike; one is sampled when this share of regions is left.
 _SAMPLING_STEP = 0.7
 
@@ -67,10 +65,7 @@ def train_cascade(
             break
         features, targets, weights = map(np.concatenate, zip(*samples, strict=True))
         del outcomes, samples
-        n_steps = min(len(targets), 200) + _EPOCHS * len(targets) // BATCH
-        n_steps = min(n_steps, _MOST_STEPS[stage])
-        start = networks[-1] if networks else None
-        networks.append(train_network(features, targets, weights, n_steps, rng, start))
+        networks.append(train_network(features, targets, weights, rng))
     return networks
 
 

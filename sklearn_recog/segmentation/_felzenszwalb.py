@@ -29,12 +29,12 @@ class Settings(NamedTuple):
 def auto_settings(shape: tuple[int, ...]) -> Settings:
     """Carry the best settings for 481 x 321 photographs over to another size.
 
-    Enlarging a picture and its blur by a factor divides the edge weights by it and
-    multiplies areas by its square, so `scale` must grow by that factor.
+    The powers are empirical, from photographs reduced and enlarged up to eight times.
     """
     area = shape[0] * shape[1]
     zoom = (area / (481 * 321)) ** 0.5
-    return Settings(500 * zoom, 1.1 * max(zoom, 1), area // 200, 4 / max(zoom, 1))
+    scale = 500 / max(zoom, 1) ** (1 / 3)
+    return Settings(scale, 1.1 * zoom**0.5, area // 200, 6 / zoom**0.5)
 
 
 @public
@@ -49,10 +49,10 @@ class FelzenszwalbSegmenter(Segmenter):
     ----------
     scale : float or "auto", default="auto"
         The paper's k, for intensities of 0-255; larger gives larger regions. "auto"
-        grows with the square root of each image's area.
+        is 500 up to 481 x 321 pixels, and falls slowly beyond.
     sigma : float or "auto", default="auto"
         Standard deviation of the Gaussian blur applied first, in pixels, up to 100.
-        "auto" is 1.1 up to 481 x 321 pixels, and grows with the side beyond that.
+        "auto" is 1.1 at 481 x 321 pixels, and follows the fourth root of the area.
     min_size : int or "auto", default="auto"
         Regions with fewer pixels are joined to a neighbour. "auto" is 0.5% of each
         image's area.
@@ -63,6 +63,7 @@ class FelzenszwalbSegmenter(Segmenter):
         spanning tree that is heavier than `threshold`, and does not use `scale`.
     threshold : float or "auto", default="auto"
         The heaviest edge kept by ``criterion="threshold"``, for intensities of 0-255.
+        "auto" is 6 at 481 x 321 pixels, and falls as the automatic blur grows.
     graph : {"grid", "nearest_neighbors"}, default="grid"
         "grid" joins adjacent pixels, weighted by the distance of their colours.
         "nearest_neighbors" joins those nearest in (row, column, colour), up to 50

@@ -1,5 +1,6 @@
 """Felzenszwalb segmentation with `scale` and `min_size` chosen from label maps."""
 
+import math
 from functools import partial
 from numbers import Integral, Real
 from typing import Any
@@ -144,8 +145,8 @@ class FelzenszwalbSegmenterCV(Segmenter):
         scales, min_sizes = self.scales, self.min_sizes
         if isinstance(scales, str) or isinstance(min_sizes, str):
             sample = batch.subset(slice(None, None, len(batch) // 5 + 1))
-            settings = sorted(auto_settings(one.pixels().shape) for one in sample)
-            typical = settings[len(settings) // 2]
+            shapes = sorted((one.pixels().shape[:2] for one in sample), key=math.prod)
+            typical = auto_settings(shapes[len(shapes) // 2])
             if isinstance(scales, str):
                 scales = (typical.scale * _SCALE_FACTORS).round(1)
             if isinstance(min_sizes, str):

@@ -1,31 +1,24 @@
 """Felzenszwalb and Huttenlocher's sweep over a graph's edges, lightest first.
 
-Non-negative floats are ordered as their bits are, so a radix sort serves. Its first
-pass deals the edges into buckets by their high 16 bits. Each bucket is sorted only
-when its turn comes, and by then most of its edges lie inside a region and are dropped
-unsorted. Equal weights keep the order of their edges, on every CPU.
+A bucket of edges is sorted only when its turn comes. By then most of them lie inside
+a region, and are dropped unsorted.
 """
 
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
 
 from .._core import kernel
 from ..features._smoothing import smooth
+from ._edge_sort import Buckets, dealt_edges, sort_bucket
 from ._pixel_graph import PixelGraph, grid_graph
-from ._union_find import absorb_small, find, link, new_forest, number_sets
+from ._union_find import absorb_small, climb, find, link, new_forest, number_sets
 
-_INFINITE_BUCKET = 0x7F80
-_ZEROS_AT_ONCE = 1 << 14
-_FEW_KEYS = 24
-
-
-class EdgeQueue(NamedTuple):
-    """A graph's edges in buckets of rising weight, which `bounds` delimit."""
-
-    edges: np.ndarray
-    bounds: np.ndarray
-    is_sorted: bool
+_LOOK_AHEAD = 24
 
 
 def superpixels(
@@ -40,130 +33,67 @@ def segment_graph(
     graph: PixelGraph, scale: float, min_size: int, adaptive: bool = True
 ) -> np.ndarray:
     """Label the pixels of `graph`. Unless `adaptive`, `scale` is a fixed threshold."""
-    forest, refused = grow_regions(graph, queue_edges(graph), scale, min_size, adaptive)
-    absorb_small(forest, refused, min_size)
+    edges = dealt_edges(graph.weights)
+    forest, refused = grow_regions(graph, edges, scale, min_size, adaptive)
+    absorb_small(forest, refused, int(min_size))
     return number_sets(forest)
 
 
-def queue_edges(graph: PixelGraph, sort: bool = False) -> EdgeQueue:
-    """Deal the edges into buckets; `sort` those too if several sweeps will follow."""
-    bits = graph.weights.view(np.uint32)
-    edges = np.empty(len(bits), dtype=np.uint32)
-    ends = _deal(bits, edges)[:_INFINITE_BUCKET]
-    filled = ends[1:][ends[1:] > ends[:-1]]
-    # Flat areas can put most edges in the bucket of zeros, which is in order already.
-    bounds = np.concatenate([np.arange(0, ends[0], _ZEROS_AT_ONCE), ends[:1], filled])
-    if sort:
-        _sort_buckets(bits, edges, bounds, _key_space(bounds))
-    return EdgeQueue(edges, bounds, sort)
-
-
 def grow_regions(
-    graph: PixelGraph, queue: EdgeQueue, scale: float, min_size: int, adaptive: bool
+    graph: PixelGraph,
+    edges: Iterable[Buckets],
+    scale: float,
+    min_size: int,
+    adaptive: bool = True,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Sweep the edges once.
 
     Returns the forest of regions and, in order, the ``(m, 2)`` ends of the refused
     edges at which a region was under `min_size`: only they can absorb one later.
     """
-    n_pixels = len(graph.weights) >> graph.shift
-    forest = new_forest(n_pixels)
-    limits = np.full(n_pixels, scale, dtype=np.float32)
-    refused = np.empty((len(queue.edges), 2), dtype=np.int32)
-    count = _sweep(
-        *graph,
-        *queue,
-        _key_space(queue.bounds),
-        np.float32(scale),
-        int(min_size),
-        adaptive,
-        forest,
-        limits,
-        refused,
-    )
+    forest = new_forest(len(graph.weights) >> graph.shift)
+    # The heaviest edge that each region still accepts, at its root.
+    limits = np.full(len(forest), scale, dtype=np.float32)
+    refused = np.empty((len(graph.weights), 2), dtype=np.int32)
+    rule = (np.float32(scale), int(min_size), adaptive)
+    count = 0
+    for keys, bounds, is_sorted in edges:
+        room = np.empty((2, np.diff(bounds).max()), dtype=np.int64)
+        state = (forest, limits, refused[count:])
+        count += _sweep(keys, bounds, is_sorted, room, *graph[1:], *rule, *state)
     return forest, refused[:count]
 
 
-def _key_space(bounds: np.ndarray) -> np.ndarray:
-    """Two rows, each with room for the keys (weight, then edge) of any bucket."""
-    return np.empty((2, np.diff(bounds).max(initial=0)), dtype=np.int64)
+@intrinsic
+def _prefetch(typing_context: Any, array: Any, index: Any) -> Any:
+    """Start loading an element: a large image's sweep mostly waits for memory."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        int32, pointer = ir.IntType(32), ir.IntType(8).as_pointer()
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), pointer)
+        kind = ir.FunctionType(ir.VoidType(), [pointer, int32, int32, int32])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
+        builder.call(function, [address, int32(0), int32(3), int32(1)])
+
+    return types.void(array, types.int64), generate
 
 
 @kernel
-def _deal(bits: np.ndarray, edges: np.ndarray) -> np.ndarray:
-    """Fill `edges` bucket by bucket, and return where each bucket ends."""
-    cursors = np.zeros(_INFINITE_BUCKET + 1, dtype=np.uint32)
-    for edge in range(len(bits)):
-        cursors[np.uint32(bits[edge] >> 16)] += 1
-    _counts_to_starts(cursors)
-    for edge in range(len(bits)):
-        bucket = np.uint32(bits[edge] >> 16)
-        edges[cursors[bucket]] = edge
-        cursors[bucket] += 1
-    return cursors
-
-
-@kernel
-def _counts_to_starts(counts: np.ndarray) -> None:
-    total = 0
-    for index in range(len(counts)):
-        counts[index], total = total, total + counts[index]
-
-
-@kernel
-def _sort_edges(bits: np.ndarray, edges: np.ndarray, space: np.ndarray) -> None:
-    """Sort the rising `edges` of one bucket by the low 16 bits of their weights."""
-    keys, spare = space[0], space[1]
-    for index in range(len(edges)):
-        keys[index] = np.int64(bits[edges[index]]) << 32 | edges[index]
-    if len(edges) <= _FEW_KEYS:
-        for index in range(len(edges)):
-            rank = 0
-            for other in range(len(edges)):
-                rank += keys[other] < keys[index]
-            edges[rank] = keys[index]
-        return
-    low, high = np.zeros(256, dtype=np.uint32), np.zeros(256, dtype=np.uint32)
-    for index in range(len(edges)):
-        low[keys[index] >> 32 & 255] += 1
-        high[keys[index] >> 40 & 255] += 1
-    _counts_to_starts(low)
-    _counts_to_starts(high)
-    for index in range(len(edges)):
-        digit = keys[index] >> 32 & 255
-        spare[low[digit]] = keys[index]
-        low[digit] += 1
-    for index in range(len(edges)):
-        digit = spare[index] >> 40 & 255
-        edges[high[digit]] = spare[index]
-        high[digit] += 1
-
-
-@kernel
-def _sort_buckets(
-    bits: np.ndarray, edges: np.ndarray, bounds: np.ndarray, space: np.ndarray
-) -> None:
-    for bucket in range(len(bounds) - 1):
-        _sort_edges(bits, edges[bounds[bucket] : bounds[bucket + 1]], space)
-
-
-@kernel
-def _climb(forest: np.ndarray, node: np.uint32) -> np.uint32:
-    """A node's parent, or the node if it is a root, without a branch to mispredict."""
-    entry = forest[node]
-    return np.uint32(node if entry < 0 else entry)
+def _ends(key: int, steps: np.ndarray, shift: int, mask: int) -> tuple[int, int]:
+    edge = key & 0xFFFFFFFF
+    return edge >> shift, (edge >> shift) + steps[np.uint64(edge & mask)]
 
 
 @kernel
 def _sweep(
-    weights: np.ndarray,
+    keys: np.ndarray,
+    bounds: np.ndarray,
+    is_sorted: bool,
+    room: np.ndarray,
     steps: np.ndarray,
     shift: int,
     mask: int,
-    edges: np.ndarray,
-    bounds: np.ndarray,
-    is_sorted: bool,
-    space: np.ndarray,
     scale: np.float32,
     min_size: int,
     adaptive: bool,
@@ -171,30 +101,37 @@ def _sweep(
     limits: np.ndarray,
     refused: np.ndarray,
 ) -> int:
-    bits = weights.view(np.uint32)
-    crossing = np.empty(space.shape[1], dtype=np.uint32)
+    crossing, spare = room[0], room[1]
     n_refused = 0
     for bucket in range(len(bounds) - 1):
+        own = keys[bounds[bucket] : bounds[bucket + 1]]
         count = 0
-        for edge in edges[bounds[bucket] : bounds[bucket + 1]]:
-            pixel = np.uint32(edge >> shift)
-            other = np.uint32(pixel + steps[np.uint32(edge & mask)])
-            crossing[np.uint32(count)] = edge
-            count += _climb(forest, _climb(forest, pixel)) != _climb(
-                forest, _climb(forest, other)
-            )
+        # Two steps up nearly always reach the root, and take no branch to mispredict.
+        for index in range(len(own)):
+            ahead = own[min(index + _LOOK_AHEAD, len(own) - 1)]
+            for pixel in _ends(ahead, steps, shift, mask):
+                _prefetch(forest, pixel)
+            one, other = _ends(own[index], steps, shift, mask)
+            above_one = climb(forest, climb(forest, np.uint32(one)))
+            above_other = climb(forest, climb(forest, np.uint32(other)))
+            crossing[np.uint64(count)] = own[index]
+            count += above_one != above_other
         if not is_sorted:
-            _sort_edges(bits, crossing[:count], space)
-        for edge in crossing[:count]:
-            start = np.int64(edge >> shift)
-            first = find(forest, start)
-            second = find(forest, start + steps[np.uint32(edge & mask)])
+            sort_bucket(crossing[:count], spare)
+        for index in range(count):
+            ahead = crossing[min(index + _LOOK_AHEAD, count - 1)]
+            for pixel in _ends(ahead, steps, shift, mask):
+                _prefetch(forest, pixel)
+                _prefetch(limits, pixel)
+            one, other = _ends(crossing[index], steps, shift, mask)
+            first, second = find(forest, one), find(forest, other)
             if first == second:
                 continue
-            if weights[edge] <= min(limits[first], limits[second]):
+            weight = np.int32(crossing[index] >> 32).view(np.float32)
+            if weight <= min(limits[first], limits[second]):
                 root = link(forest, first, second)
                 if adaptive:
-                    limits[root] = weights[edge] + scale / np.float32(-forest[root])
+                    limits[root] = weight + scale / np.float32(-forest[root])
             elif -max(forest[first], forest[second]) < min_size:
                 refused[n_refused, 0], refused[n_refused, 1] = first, second
                 n_refused += 1

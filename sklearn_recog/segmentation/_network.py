@@ -1,6 +1,6 @@
 """A small rectifier network that gives probabilities, held in plain arrays.
 
-scikit-learn's takes neither probabilities as targets nor a start from given weights.
+scikit-learn's takes no probabilities as targets, and has no dropout.
 """
 
 from itertools import pairwise
@@ -13,11 +13,16 @@ from .._core import kernel
 # One float32 (inputs + 1, outputs) array a layer; the last row is the bias.
 Network = list[np.ndarray]
 
-HIDDEN = (64, 32)
-BATCH = 256
-RATE = 3e-3
-DECAY = 1.0
-DROP = 0.25
+_HIDDEN = (64, 32)
+_BATCH = 256
+_EPOCHS = 4
+_MOST_STEPS = 2500
+_WARM_UP_STEPS = 50
+_RATE = 3e-3
+_WEIGHT_DECAY = 1.0
+_DROPOUT = 0.25
+_CONSTANT_BELOW = 1e-4
+_SPREAD_FLOOR = 1e-2
 
 
 def apply_network(network: Network, features: np.ndarray) -> np.ndarray:
@@ -56,34 +61,34 @@ def train_network(
     features: np.ndarray,
     targets: np.ndarray,
     weights: np.ndarray,
-    n_steps: int,
     rng: np.random.Generator,
-    start: Network | None = None,
 ) -> Network:
-    """Minimize the cross-entropy by AdamW, drawing rows in proportion to `weights`."""
-    mean, spread = features.mean(axis=0, dtype="f8"), features.std(axis=0, dtype="f8")
-    gain = np.where(spread > 1e-5, 1 / (spread + 1e-2), 0)
-    sizes = (features.shape[1], *HIDDEN, 1)
+    """Minimize the cross-entropy by AdamW, drawing rows in proportion to `weights`.
+
+    Features are standardized, and the result takes them as they are given.
+    """
+    sample = features[:: len(features) // 50_000 + 1].astype(np.float64)
+    mean, spread = sample.mean(axis=0), sample.std(axis=0)
+    gain = np.where(spread > _CONSTANT_BELOW, 1 / (spread + _SPREAD_FLOOR), 0)
     network = [
         rng.normal(0, n_in**-0.5, (n_in + 1, n_out)).astype(np.float32)
-        for n_in, n_out in pairwise(sizes)
+        for n_in, n_out in pairwise((len(mean), *_HIDDEN, 1))
     ]
-    if start is not None:
-        network = [layer.copy() for layer in start]
-        network[0][-1] += mean @ network[0][:-1]
-        network[0][:-1] *= (spread + 1e-2)[:, np.newaxis]
     moments = [np.zeros((2, layer.size), dtype=np.float32) for layer in network]
-    batches = rng.choice(len(targets), (n_steps, BATCH), p=weights / weights.sum())
-    centre, scale = mean.astype(np.float32), gain.astype(np.float32)
-    masks = (rng.random((16 * BATCH, len(mean))) >= DROP) * scale / np.float32(1 - DROP)
+    n_steps = min(len(targets), 200) + _EPOCHS * len(targets) // _BATCH
+    n_steps = min(n_steps, _MOST_STEPS)
+    batches = rng.choice(len(targets), (n_steps, _BATCH), p=weights / weights.sum())
+    # Dropout masks cost more to draw than a step, so steps slide over one table.
+    kept = rng.random((8 * _BATCH, len(mean)), dtype=np.float32) >= _DROPOUT
+    masks = kept * (gain / (1 - _DROPOUT)).astype(np.float32)
+    centre = mean.astype(np.float32)
     for step, rows in enumerate(batches):
-        first = rng.integers(len(masks) - BATCH)
-        inputs = (features.take(rows, axis=0) - centre) * masks[first : first + BATCH]
-        rate = RATE * min((step + 1) / 50, 1 - step / n_steps)
-        for layer, gradient, moment in zip(
-            network, _gradients(network, inputs, targets[rows]), moments, strict=True
-        ):
-            _adam_step(layer.ravel(), gradient.ravel(), *moment, step + 1, rate, DECAY)
+        first = rng.integers(len(masks) - _BATCH)
+        inputs = (features.take(rows, axis=0) - centre) * masks[first : first + _BATCH]
+        gradients = _gradients(network, inputs, targets[rows])
+        rate = _RATE * min((step + 1) / _WARM_UP_STEPS, 1 - step / n_steps)
+        for layer, gradient, moment in zip(network, gradients, moments, strict=True):
+            _adam_step(layer.ravel(), gradient.ravel(), *moment, step + 1, rate)
     network[0][:-1] *= gain[:, np.newaxis]
     network[0][-1] -= mean @ network[0][:-1]
     return network
@@ -111,10 +116,9 @@ def _adam_step(
     power: np.ndarray,
     step: int,
     rate: float,
-    decay: float,
 ) -> None:
     pace = np.float32(rate * np.sqrt(1 - 0.99**step) / (1 - 0.9**step))
-    kept = np.float32(1 - rate * decay)
+    kept = np.float32(1 - rate * _WEIGHT_DECAY)
     for index in range(len(values)):
         # The offset keeps the averages of dead units out of the slow denormal range.
         slope = gradient[index] + np.float32(1e-15)

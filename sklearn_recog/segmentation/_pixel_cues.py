@@ -128,3 +128,30 @@ def _nearest_centres(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
                 found[point] = word if distances[point] < best[point] else found[point]
                 best[point] = min(distances[point], best[point])
     return words
+
+
+@kernel
+def count_words(words: np.ndarray, labels: np.ndarray, n_regions: int) -> np.ndarray:
+    counts = np.zeros((n_regions, len(words) * N_WORDS), dtype=np.float32)
+    for row in range(labels.shape[0]):
+        for col in range(labels.shape[1]):
+            region = np.uint32(labels[row, col])
+            for plane in range(len(words)):
+                counts[region, np.uint32(plane * N_WORDS + words[plane, row, col])] += 1
+    return counts
+
+
+@kernel(fastmath=True)
+def histogram_distances(first: np.ndarray, second: np.ndarray, out: np.ndarray) -> None:
+    """The root of chi-squared, 0 to 1, between each vocabulary's counts."""
+    first_total = second_total = np.float32(1e-6)
+    for word in range(N_WORDS):
+        first_total += first[word]
+        second_total += second[word]
+    for vocabulary in range(len(first) // N_WORDS):
+        total = np.float32(0)
+        for word in range(N_WORDS):
+            index = np.uint64(vocabulary * N_WORDS + word)
+            one, other = first[index] / first_total, second[index] / second_total
+            total += (one - other) * (one - other) / (one + other + np.float32(1e-6))
+        out[vocabulary] = np.sqrt(total / 2)

@@ -9,6 +9,7 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._core import HasMethods, ImageEstimator, Interval, Source, fit_method, public
+from .._core._files import naming
 from ._base import Segmenter
 from ._felzenszwalb import FelzenszwalbSegmenter
 from ._labels import raster_order
@@ -102,6 +103,7 @@ class RegionFeatures(TransformerMixin, ImageEstimator):
         self : object
         """
         batch = self._batch(X, reset=True)
+        batch.check()
         segmenter = self._new_segmenter()
         if isinstance(segmenter, Segmenter):
             if label_maps is None and get_tags(segmenter).target_tags.required:
@@ -169,7 +171,8 @@ class RegionFeatures(TransformerMixin, ImageEstimator):
                 f"{source.name} has {image.shape[2]} bands, but the features are of "
                 f"images with {self.n_bands_}."
             )
-        labels = raster_order(self.segmenter_._segment(image))
+        with naming(source.name):
+            labels = raster_order(self.segmenter_._segment(image))
         return summarize_regions(described, labels, self.n_largest)
 
 

@@ -1,6 +1,5 @@
 """Segmentation that learns from label maps which regions belong together."""
 
-import os
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -14,6 +13,7 @@ from .._core import (
     MEMORY_CONSTRAINT,
     Batch,
     Interval,
+    Remembered,
     Source,
     StrOptions,
     object_array,
@@ -23,9 +23,9 @@ from .._core import (
     read_label_maps,
     resize,
     scaled_shape,
+    to_channels,
 )
-from .._core._intensity import to_channels
-from .._core._parallel import Remembered
+from .._core._files import naming
 from ._base import Segmenter
 from ._cascade import merge_all
 from ._cascade_training import Example, new_example, train_cascade
@@ -50,7 +50,7 @@ class RegionMergingSegmenter(Segmenter):
 
     Parameters
     ----------
-    threshold : float, default=0.5
+    threshold : float, default=0.45
         Regions are merged while the probability of a true border between them is
         at most this; larger gives fewer regions. It can be changed after `fit`.
     n_segments : int, default=None
@@ -116,7 +116,7 @@ class RegionMergingSegmenter(Segmenter):
 
     def __init__(
         self,
-        threshold: float = 0.5,
+        threshold: float = 0.45,
         *,
         n_segments: int | None = None,
         min_size: int | str = "auto",
@@ -154,23 +154,21 @@ class RegionMergingSegmenter(Segmenter):
             One an image. Its ``cut`` gives the labels at any level or number of
             regions without recomputing.
         """
-        return object_array(self._batch(X).map(self._hierarchy, channels="bands"))
+        return object_array(self._batch(X).map_sources(self._read_hierarchy))
 
     def _fit(self, batch: Batch, y: Any) -> None:
         truths = per_image(y, len(batch))
         shapes = list(batch.map_sources(_checked_shape, truths, title="checking"))
         self.n_bands_ = max(shape[2] for shape in shapes)
         for source, shape in zip(batch, shapes, strict=True):
-            _check_bands(shape[2], self.n_bands_, source.name)
+            with naming(source.name):
+                _check_bands(shape[2], self.n_bands_)
         rng = np.random.default_rng(
             check_random_state(self.random_state).randint(2**31)
         )
         measure: Callable = partial(_measure, self.min_size, self.max_pixels)
         if self.memory is not None:
-            is_path = isinstance(self.memory, os.PathLike)
-            measure = Remembered(
-                measure, os.fspath(self.memory) if is_path else self.memory
-            )
+            measure = Remembered(measure, self.memory)
         n_views = self.n_views
         if isinstance(n_views, str):
             n_views = min(-(-_VIEWS_WANTED // len(batch)), len(_ZOOMS))
@@ -191,10 +189,15 @@ class RegionMergingSegmenter(Segmenter):
                 stacklevel=4,
             )
 
+    def _read_hierarchy(self, source: Source) -> RegionHierarchy:
+        image = source.read("bands")
+        with naming(source.name):
+            return self._hierarchy(image)
+
     def _hierarchy(self, image: np.ndarray) -> RegionHierarchy:
         if self.n_bands_ == 1 and image.shape[2] == 3:
             image = to_channels(image, "grey")[..., np.newaxis]
-        _check_bands(image.shape[2], self.n_bands_, "An image")
+        _check_bands(image.shape[2], self.n_bands_)
         if not self.networks_:
             whole = np.zeros(image.shape[:2], dtype=np.int32)
             return RegionHierarchy(whole, np.empty((0, 2), np.int32), np.empty(0))
@@ -212,10 +215,10 @@ class RegionMergingSegmenter(Segmenter):
         return tags
 
 
-def _check_bands(n_bands: int, expected: int, name: str) -> None:
+def _check_bands(n_bands: int, expected: int) -> None:
     if n_bands != expected and (n_bands, expected) != (1, 3):
         raise ValueError(
-            f"{name} has {n_bands} bands, but the model is of images with {expected}."
+            f"it has {n_bands} bands, but the model is of images with {expected}"
         )
 
 

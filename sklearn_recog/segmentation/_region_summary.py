@@ -7,7 +7,7 @@ from ._lab import to_lab
 from ._moments import principal_axes, region_moments, sum_planes
 
 _SHAPE = ("area", "row", "col", "eccentricity", "uprightness", "compactness")
-_STATISTICS = ("mean", "std", "min", "median", "max", "area_weighted_mean")
+_STATISTICS = ("mean", "std", "min", "median", "max", "weighted_mean")
 
 
 def summary_names(n_bands: int, n_largest: int) -> list[str]:

@@ -7,7 +7,8 @@ from scipy import sparse
 
 from .._core import kernel
 from ._adjacency import distinct_pairs, membership
-from ._kruskal import grow_regions, queue_edges
+from ._edge_sort import sorted_edges
+from ._kruskal import grow_regions
 from ._pixel_graph import PixelGraph
 from ._union_find import absorb_small, number_sets
 
@@ -23,12 +24,12 @@ def covered_areas(
     Edges are sorted once and swept once a scale. Each `min_size` then works on that
     sweep's regions, and never on pixels.
     """
-    queue = queue_edges(graph, sort=True)
+    edges = sorted_edges(graph.weights)
     run_bounds, runs_in_cell, cells_in_truth = _truth_cells(truths)
     true_areas = cells_in_truth @ (runs_in_cell @ np.diff(run_bounds))
     covered = np.empty((len(min_sizes), len(scales)))
     for column, scale in enumerate(scales):
-        forest, refused = grow_regions(graph, queue, scale, max(min_sizes), True)
+        forest, refused = grow_regions(graph, edges, scale, max(min_sizes))
         labels = number_sets(forest)
         areas = np.bincount(labels).astype(np.int32)
         pairs = _first_meetings(labels.take(refused), len(areas))

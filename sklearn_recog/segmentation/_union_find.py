@@ -13,12 +13,23 @@ def new_forest(n_nodes: int) -> np.ndarray:
 
 
 @kernel
+def climb(forest: np.ndarray, node: np.uint32) -> np.uint32:
+    """Return a node's parent, or the node itself if it is a root."""
+    entry = forest[node]
+    return np.uint32(node if entry < 0 else entry)
+
+
+@kernel
 def find(forest: np.ndarray, node: int) -> np.uint32:
-    """Return the root of `node`, and hang the node directly under it."""
-    root = np.uint32(node)
+    """Return the root of `node`, and hang the node and its parent directly under it."""
+    start = np.uint32(node)
+    parent = climb(forest, start)
+    root = climb(forest, parent)
     while forest[root] >= 0:
         root = np.uint32(forest[root])
-        forest[np.uint32(node)] = root
+        forest[parent] = root
+    entry = forest[start]
+    forest[start] = entry if entry < 0 else np.int32(root)
     return root
 
 

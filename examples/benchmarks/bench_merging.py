@@ -1,0 +1,60 @@
+"""Learned region merging on BSDS500: fitted on train, reported on val."""
+
+import time
+from functools import partial
+
+import numpy as np
+from bench_felzenszwalb import BEST_PEER, bsds, region_scores
+from harness import print_table, seconds
+from skimage.segmentation import felzenszwalb
+
+from sklearn_recog import RegionMergingSegmenter
+
+
+def fitted(n_images):
+    """A model of the first `n_images` of one shuffle of train, and its CPU seconds."""
+    images, truths = bsds("train")
+    chosen = np.random.default_rng(0).permutation(len(images))[:n_images]
+    start = time.process_time()
+    model = RegionMergingSegmenter(random_state=0)
+    model.fit([images[index] for index in chosen], truths[chosen])
+    return model, time.process_time() - start
+
+
+def accuracy():
+    images, truths = bsds("val")
+
+    def rows():
+        fitted(1)  # compiles
+        for n_images in (5, 20, 200):
+            model, cpu = fitted(n_images)
+            yield n_images, *region_scores(truths, model.predict(images)), f"{cpu:.0f}"
+
+    header = ["training images", "covering", "PRI", "VOI", "fit, CPU seconds"]
+    print_table("Learned merging on BSDS500 val", header, rows())
+
+
+def speed():
+    images = bsds("val")[0][:10]
+    model = fitted(2)[0]
+    hierarchies = model.hierarchy(images)
+    peer = seconds(lambda: [felzenszwalb(one, **BEST_PEER) for one in images], 1)
+    predict = partial(model.predict, images)
+    times = {
+        "`skimage.segmentation.felzenszwalb`": peer,
+        "`predict`": seconds(predict, 2),
+        "`RegionHierarchy.cut`": seconds(lambda: [h.cut(0.3) for h in hierarchies]),
+    }
+    model.set_params(n_jobs=2)
+    times["`predict`, `n_jobs=2`"] = seconds(predict, 2)
+    print_table(
+        "Learned merging, time at 481x321",
+        ["call", "ms an image", "share of scikit-image's time"],
+        [
+            (name, f"{1000 * taken / len(images):.1f}", f"{taken / peer:.3f}")
+            for name, taken in times.items()
+        ],
+    )
+
+
+TABLES = [accuracy, speed]

@@ -1,0 +1,104 @@
+import numpy as np
+import pytest
+from skimage.color import rgb2lab
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from sklearn_recog import FelzenszwalbSegmenter, FelzenszwalbSegmenterCV, RegionFeatures
+from sklearn_recog.datasets import make_region_scenes
+
+EXACT = FelzenszwalbSegmenter(scale=1, sigma=0, min_size=0)
+
+
+def bar():
+    image = np.full((40, 50, 3), 255, dtype=np.uint8)
+    image[5:25, 10:15] = (200, 30, 30)
+    return image
+
+
+def described(image):
+    features = RegionFeatures(EXACT).set_output(transform="pandas")
+    return features.fit_transform([image]).iloc[0]
+
+
+def test_values_of_a_known_picture():
+    colours = rgb2lab(bar()[5, 9:11])
+    expected = {
+        "n_regions": 2,
+        "area_entropy": -0.05 * np.log2(0.05) - 0.95 * np.log2(0.95),
+        "border_length": 50 / 2000**0.5,
+        "area_min": 0.05,
+        "area_weighted_mean": 0.05**2 + 0.95**2,
+        "largest1_row": 15 / 40,
+        "largest1_col": 12.5 / 50,
+        "largest1_eccentricity": (1 - 1 / 16) ** 0.5,
+        "largest1_uprightness": 16 / 17,
+        "largest1_compactness": 16 * 100 / 50**2,
+        "largest1_a": colours[1, 1],
+        "largest1_contrast": np.linalg.norm(colours[0] - colours[1]),
+        "largest2_area": 0,
+    }
+    values = described(bar())[list(expected)]
+    np.testing.assert_allclose(values, list(expected.values()), rtol=1e-3)
+
+
+def test_roughness_is_the_spread_of_colour_in_a_region():
+    image = np.tile(np.uint8([[51, 51], [102, 51]]), (5, 5, 1))
+    features = RegionFeatures(FelzenszwalbSegmenter(min_size=1000))
+    row = features.set_output(transform="pandas").fit_transform([image]).iloc[0]
+    assert row["roughness_mean"] == pytest.approx(10)
+    assert row["band0_mean"] == pytest.approx(30)
+
+
+def test_features_do_not_depend_on_resolution():
+    enlarged = bar().repeat(3, axis=0).repeat(3, axis=1)
+    np.testing.assert_allclose(described(enlarged), described(bar()), atol=0.02)
+
+
+def test_grey_and_colour_mix_but_other_bands_are_named():
+    features = RegionFeatures().fit([bar()[..., 1]])
+    assert np.isfinite(features.transform([bar(), np.zeros((1, 1))])).all()
+    with pytest.raises(ValueError, match="image 1 of X has 6 bands"):
+        features.transform([bar(), np.dstack([bar(), bar()])])
+
+
+def test_a_search_reaches_the_segmenter():
+    few, many = (
+        make_region_scenes(9, shape=(40, 50), n_regions=n, random_state=n)[0]
+        for n in (2, 8)
+    )
+    pipeline = make_pipeline(
+        RegionFeatures(FelzenszwalbSegmenter(), n_largest=0),
+        StandardScaler(),
+        LogisticRegression(),
+    )
+    grid = {"regionfeatures__segmenter__scale": [1e7, 300]}
+    search = GridSearchCV(pipeline, grid, cv=3).fit([*few, *many], np.repeat([2, 8], 9))
+    assert search.best_params_ == {"regionfeatures__segmenter__scale": 300}
+    assert search.best_score_ > 0.9
+
+
+def test_a_segmenter_that_learns_takes_label_maps_or_comes_frozen():
+    X, maps = make_region_scenes(3, shape=(30, 40), random_state=0)
+    segmenter = FelzenszwalbSegmenterCV([5, 300], [10])
+    with pytest.raises(ValueError, match="label_maps="):
+        RegionFeatures(segmenter).fit(X, [0, 1, 0])
+    taught = RegionFeatures(segmenter).fit_transform(X, label_maps=maps)
+    frozen = RegionFeatures(FrozenEstimator(segmenter.fit(X, maps))).fit_transform(X)
+    np.testing.assert_array_equal(taught, frozen)
+    assert taught[:, 0].tolist() == [
+        labels.max() + 1 for labels in segmenter.predict(X)
+    ]
+
+
+def test_units_stated_only_on_the_segmenter_are_not_lost():
+    with pytest.raises(ValueError, match="data_range=4095"):
+        RegionFeatures(FelzenszwalbSegmenter(data_range=4095)).fit([bar()])
+
+
+def test_a_foreign_segmenter_is_refused():
+    with pytest.raises(TypeError, match="sklearn_recog"):
+        RegionFeatures(LogisticRegression()).fit([bar()])

@@ -111,6 +111,7 @@ class SIFTExtractor(InterestPointTransformer):
     def _fit(self, batch: Batch) -> None:
         if self.backend == "opencv":
             _import_opencv()
+        super()._fit(batch)
 
     def _extractor(self) -> Callable[[np.ndarray], np.ndarray]:
         return partial(

@@ -41,7 +41,7 @@ class HausdorffMatcher(TemplateMatcher):
         Refuses clutter. A number is the share of the image's edges in the template's
         box that must lie within `max_distance` of the template; 0 asks nothing.
         "auto" sets the share by the clutter: the edges near the template must exceed
-        what the density in the rest of the box explains, by 70% of the points that
+        what the density in the rest of the box explains, by 65% of the points that
         must match.
     scale_range : (float, float), default=(1, 1)
         Least and greatest size in the image, relative to the template.

@@ -23,7 +23,7 @@ from ._tiles import (
 MAX_CANDIDATES = 1_000_000
 # Beyond what clutter explains, an "auto" match has this many edges for each point that
 # must match.
-_SURPLUS = 0.7
+_SURPLUS = 0.65
 # Two roundings to whole pixels part two points by at most this much more.
 _ROUNDING = 1.415
 # Readings in one kernel call, so that Ctrl-C acts soon.
@@ -123,15 +123,15 @@ class Search:
                 self._record(found[found[:, 0] > above], pose)
 
     def _reverse_test(self, pose: int, bound: int) -> tuple:
-        """The last four arguments of `refuse_clutter`."""
+        """The last five arguments of `refuse_clutter`."""
         placed = place(self.all_points, self.factors[pose])
         if self.reverse_fraction != "auto":
-            near, box, _ = neighbourhood(placed, rising_bounds(self.max_distance)[-1])
-            return near, box, float(self.reverse_fraction), 0.0
-        # on - (inside - on) * share / (1 - share) >= surplus, solved for "on".
-        near, box, n_distinct = neighbourhood(placed, bound)
+            limit = rising_bounds(self.max_distance)[-1] if self.reverse_fraction else 0
+            near, box, _ = neighbourhood(placed, limit)
+            return near, box, float(self.reverse_fraction), 0.0, False
+        near, box, n_distinct = neighbourhood(placed, math.isqrt(bound) ** 2)
         share = len(near) / ((box[2] - box[0]) * (box[3] - box[1]))
-        return near, box, share, (1 - share) * _SURPLUS * self.fraction * n_distinct
+        return near, box, share, _SURPLUS * self.fraction * n_distinct, True
 
     def _record(self, found: np.ndarray, pose: int) -> None:
         if self.best_only:

@@ -145,21 +145,27 @@ def refuse_clutter(
     box: Box,
     share: float,
     surplus: float,
+    fill_outside: bool,
 ) -> bool:
-    """Clear the poses with under ``share * edges in box + surplus`` edges on `near`.
+    """Clear the poses that fail ``(1 - share) * (on - surplus) >= share * off``.
 
-    Return whether any pose is left.
+    `on` counts the edges on `near`, and `off` the others in `box`. With `fill_outside`,
+    a box is as cluttered outside the image as inside. Return whether any pose is left.
     """
     height, width, pad, stride = frame
     offsets = _offsets(near, frame, 0)
     planes = np.empty((N_PLANES, TILE_COLS), dtype=np.uint8)
     counts = np.empty(TILE_COLS, dtype=np.int32)
-    left_over = 0
+    left_over, area = 0, (box[2] - box[0]) * (box[3] - box[1])
+    widths = np.empty(TILE_COLS)
     for index in range(len(tiles)):
         row, col = tiles[index, 0], tiles[index, 1]
         count_bits(edges, row * stride + col, offsets, 0, planes)
         left, right = np.uint64(col + pad + box[1]), np.uint64(col + pad + box[3])
+        for k in range(TILE_COLS):
+            widths[k] = min(col + k + box[3], width) - max(col + k + box[1], 0)
         for bit in range(min(TILE_ROWS, height - row)):
+            tall = min(row + bit + box[2], height) - max(row + bit + box[0], 0)
             for k in range(TILE_COLS):
                 counts[k] = 0
             for digit in range(N_PLANES):
@@ -170,7 +176,9 @@ def refuse_clutter(
             for k in range(np.uint64(min(TILE_COLS, width - col))):
                 inside = edge_sums[bottom, right + k] - edge_sums[bottom, left + k]
                 inside -= edge_sums[top, right + k] - edge_sums[top, left + k]
-                refused = counts[k] < share * inside + surplus - 1e-9
+                visible = widths[k] * (tall / area) if fill_outside else 1.0
+                support = (1 - share) * (counts[k] - surplus) * visible
+                refused = support < share * (inside - counts[k]) - 1e-9
                 masks[index, k] &= ~(refused << bit)
         for k in range(TILE_COLS):
             left_over |= masks[index, k]

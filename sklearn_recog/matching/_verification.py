@@ -13,7 +13,7 @@ _MAX_FAILURES = 20
 _MAX_SEED_PAIRS = 200
 _DRAWS = np.random.RandomState(0).random_sample((3, 64))
 # A keypoint of this scale, in the pixels that SIFT saw, has twice the least variance.
-_BLURRED_SCALE = 3.0
+_BLURRED_SCALE = 2.0
 # While a fit spreads from its seed, it takes pairs within this many tolerances.
 _SLACK = 2.5
 _MAX_GROWTH_STEPS, _POLISH_STEPS = 12, 8

@@ -15,6 +15,7 @@ from sklearn_recog.metrics._detection import detection_counts
 
 EYE_DISTANCES = 2.4  # the width of a face crop
 SMALLEST_EYE_DISTANCE = 7.6
+FALSE_A_MEGAPIXEL = 2.5  # half of what 40 in the test scenes comes to
 
 
 def files(folder):
@@ -99,19 +100,29 @@ def face_finders():
         yield f"cv2.CascadeClassifier, {name}", cascade(name)
 
 
+def training_threshold(find):
+    """The score that lets ``FALSE_A_MEGAPIXEL`` through on Caltech's backgrounds."""
+    scenes = read(files("caltech/faces/train/background"))
+    allowed = int(FALSE_A_MEGAPIXEL * sum(scene.size for scene in scenes) / 1e6)
+    scores = np.sort(np.concatenate(find(scenes))[:, 4])[::-1]
+    return np.append(scores, np.full(allowed + 1, -np.inf))[allowed]
+
+
 def faces():
     scenes, truths = cmu_scenes()
 
     def row(name, find):
         hits, false, scores, n = detection_counts(truths, find(scenes), holds_face)
-        found = [f"{100 * hits[false <= k].max(initial=0) / n:.1f}" for k in (10, 40)]
-        default = np.flatnonzero(scores > 0)[-1]
-        return name, *found, f"{100 * hits[default] / n:.1f}", false[default]
+        points = [
+            np.flatnonzero(passes)[-1]
+            for passes in (scores > training_threshold(find), scores > 0, false <= 40)
+        ]
+        return name, *(f"{100 * hits[at] / n:.1f} ({false[at]})" for at in points)
 
-    header = ["detector", "% found, 10 false", "% found, 40 false"]
-    header += ["% found, default threshold", "false, default threshold"]
+    header = ["detector", "threshold from training data", "default threshold"]
+    header += ["best with at most 40 false"]
     rows = (row(*finder) for finder in face_finders())
-    print_table("Faces in CMU test set A", header, rows)
+    print_table("CMU test set A: % of faces found (false detections)", header, rows)
 
 
 def face_speed():

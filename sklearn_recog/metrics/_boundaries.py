@@ -1,11 +1,9 @@
 """Boundary precision and recall with one-to-one matching, as in the BSDS benchmark."""
 
-from numbers import Real
 from typing import Any
 
 import numpy as np
 from sklearn.metrics import make_scorer
-from sklearn.utils import check_scalar
 
 from ._boundary_matching import boundary_pixels, match_pixels
 from ._regions import paired_maps
@@ -58,7 +56,11 @@ def boundary_precision_recall_fscore(
 
 def check_boundary_input(y_pred: Any, tolerance: float) -> None:
     """Refuse flattened maps, and a tolerance that is no small share of the diagonal."""
-    check_scalar(tolerance, "tolerance", Real, min_val=0, max_val=MAX_TOLERANCE)
+    if not 0 <= tolerance <= MAX_TOLERANCE:
+        raise ValueError(
+            f"tolerance is a share of the diagonal, from 0 to {MAX_TOLERANCE}; "
+            f"got {tolerance!r}."
+        )
     if any(np.ndim(labels) < 2 for labels in y_pred):
         raise ValueError(
             "Boundaries need a 2-D label map for each image. Pass one map as [labels], "

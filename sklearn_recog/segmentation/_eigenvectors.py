@@ -12,20 +12,14 @@ from scipy import sparse
 from scipy.sparse.linalg import splu
 
 from .._core import kernel
+from ._coarsening import MOST_DENSE_NODES, coarsen, degrees_of
 
-_MOST_DENSE_NODES = 400
 _SPARE_VECTORS = 3
 _MAX_ITER = 60
 # Iteration stops when no eigenvalue falls by more than this share of the largest.
 _TOLERANCE = 2e-4
 # Far below any eigenvalue that matters; it makes a disconnected graph invertible.
 _SHIFT = 1e-8
-_STRONG_SHARE = 0.25
-
-
-def degrees_of(graph: sparse.csr_array) -> np.ndarray:
-    """The row sums of a graph, in float64."""
-    return _row_sums(graph.indptr, graph.data)
 
 
 def lowest_eigenpairs(
@@ -39,7 +33,7 @@ def lowest_eigenpairs(
     degrees = degrees_of(graph)
     if count == 1:
         return np.zeros(1), np.full((len(degrees), 1), degrees.sum() ** -0.5)
-    if len(degrees) <= max(_MOST_DENSE_NODES, 5 * count):
+    if len(degrees) <= max(MOST_DENSE_NODES, 5 * count):
         values, vectors = _solve_dense(graph, degrees, count)
     else:
         values, vectors = _solve_sparse(graph, degrees, count)
@@ -74,15 +68,15 @@ def _solve_sparse(
     for iteration in range(_MAX_ITER):
         used = min(iteration + 1, 3)
         previous = values
-        values, mixing = _rayleigh_ritz(basis[:used], images[:used], mass)
+        values, mixing = _rayleigh_ritz(basis[:used], images[:used], mass, shares)
         for blocks in (basis, images):
             blocks[2] = sum(blocks[k] @ mixing[k] for k in range(1, used))
             blocks[0] = blocks[0] @ mixing[0] + blocks[2]
+        basis[0] -= shares @ basis[0]
         fall = (previous - values)[: count - 1].max()
         if fall <= _TOLERANCE * values[count - 2] + _SHIFT / 100:
             break
         basis[1] = precondition(images[0] - mass * basis[0] * values.astype(np.float32))
-        basis[1] -= shares @ basis[1]
         basis[1] -= basis[0] @ (basis[0].T @ (mass * basis[1]))
         basis[1] -= shares @ basis[1]
         images[1] = laplacian_product(graph, basis[1])
@@ -92,7 +86,7 @@ def _solve_sparse(
 
 
 def _rayleigh_ritz(
-    basis: np.ndarray, images: np.ndarray, mass: np.ndarray
+    basis: np.ndarray, images: np.ndarray, mass: np.ndarray, shares: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The lowest Ritz values of one block's worth, and each block's coefficients."""
     width = basis.shape[2]
@@ -100,6 +94,9 @@ def _rayleigh_ritz(
     gram = np.block([[a.T @ b for b in basis] for a in weighted]).astype(np.float64)
     energy = np.block([[a.T @ b for b in images] for a in basis]).astype(np.float64)
     scales = np.diag(gram).clip(1e-30) ** -0.5
+    # Constants count for nothing, or rounding would bring the first vector back.
+    means = (shares @ basis).ravel().astype(np.float64)
+    gram -= np.outer(means, means) * mass.sum(dtype=np.float64)
     lengths, axes = np.linalg.eigh(gram * np.outer(scales, scales))
     # Directions that nearly repeat others would only magnify rounding errors.
     kept = lengths > min(1e-4, lengths[-width] / 2)
@@ -113,16 +110,8 @@ def _coarse_solver(
     graph: sparse.csr_array, degrees: np.ndarray, width: int
 ) -> tuple[Callable[[np.ndarray], np.ndarray], np.ndarray]:
     """An approximate inverse of the Laplacian, and `width` vectors to start from."""
-    n_nodes = len(degrees)
-    groups = _knit_groups(graph.indptr, graph.indices, graph.data)
-    members = sparse.csr_array(
-        (np.ones(n_nodes, np.float32), (groups, np.arange(n_nodes)))
-    )
-    members.indices, members.indptr = (
-        members.indices.astype("i4"),
-        members.indptr.astype("i4"),
-    )
-    links = (members @ graph @ members.T).astype(np.float64)
+    groups, members, links = coarsen(graph)
+    links = links.astype(np.float64)
     links.setdiag(0)
     volumes = np.bincount(groups, degrees)
     laplacian = sparse.diags_array(links.sum(axis=1) + _SHIFT * volumes) - links
@@ -192,44 +181,3 @@ def _add_differences(
                 sum_d += weight * (vectors[node, d] - vectors[other, d])
             product[node, a], product[node, b] = sum_a, sum_b
             product[node, c], product[node, d] = sum_c, sum_d
-
-
-@kernel
-def _row_sums(starts: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    sums = np.zeros(len(starts) - 1)
-    for node in range(len(sums)):
-        for weight in weights[starts[node] : starts[node + 1]]:
-            sums[node] += weight
-    return sums
-
-
-@kernel
-def _knit_groups(
-    starts: np.ndarray, others: np.ndarray, weights: np.ndarray
-) -> np.ndarray:
-    """Let each free node found a group with the free nodes strongly tied to it."""
-    n_nodes = len(starts) - 1
-    strongest = np.zeros(n_nodes, dtype=np.float32)
-    for node in range(n_nodes):
-        for edge in range(starts[node], starts[node + 1]):
-            if others[edge] != node:
-                strongest[node] = max(strongest[node], weights[edge])
-    groups = np.full(n_nodes, -1, dtype=np.int32)
-    count = 0
-    for node in range(n_nodes):
-        if groups[node] >= 0:
-            continue
-        groups[node], size, closest, tie = count, 1, -1, np.float32(0)
-        for edge in range(starts[node], starts[node + 1]):
-            other, weight = others[edge], weights[edge]
-            if groups[other] < 0:
-                if weight > _STRONG_SHARE * max(strongest[node], strongest[other]):
-                    groups[other] = count
-                    size += 1
-            elif other != node and weight > tie:
-                closest, tie = other, weight
-        if size == 1 and closest >= 0 and tie > _STRONG_SHARE * strongest[node]:
-            groups[node] = groups[closest]
-        else:
-            count += 1
-    return groups

@@ -6,9 +6,11 @@ import numpy as np
 from scipy import linalg, sparse
 
 from .._core import kernel
-from ._eigenvectors import degrees_of, lowest_eigenpairs
+from ._coarsening import MOST_DENSE_NODES, coarsen, degrees_of
+from ._eigenvectors import lowest_eigenpairs
 
-_MAX_ROTATIONS = 30
+_MAX_STEPS = 30
+_N_STARTS = 12
 _MAX_SWEEPS = 10
 
 
@@ -20,23 +22,74 @@ def ncut_value(graph: sparse.csr_array, labels: np.ndarray) -> float:
 
 
 def cut_k_way(graph: sparse.csr_array, vectors: np.ndarray) -> np.ndarray:
-    """One segment for each eigenvector, by Yu and Shi's rotation; none is empty."""
+    """One segment for each eigenvector; none is empty.
+
+    A large graph has many local minima, so several cuts of its coarse copy compete.
+    """
+    degrees, count = degrees_of(graph), vectors.shape[1]
+    if len(degrees) > MOST_DENSE_NODES and count > 1:
+        groups, members, coarse = coarsen(graph)
+        volumes = members @ degrees
+        if len(volumes) >= 4 * count:
+            points = (
+                members @ (vectors * degrees[:, np.newaxis]) / volumes[:, np.newaxis]
+            )
+            starts = [_k_means(points, volumes, seed) for seed in range(_N_STARTS)]
+            cuts = [
+                polish(coarse, start)
+                for start in (_rotate(points, volumes), *starts)
+                if np.bincount(start, minlength=count).all()
+            ]
+            best = min(cuts, key=lambda cut: ncut_value(coarse, cut))
+            return polish(graph, best[groups])
+    return polish(graph, _rotate(vectors, degrees))
+
+
+def _k_means(points: np.ndarray, volumes: np.ndarray, seed: int) -> np.ndarray:
+    """Weighted k-means, a cluster an axis; scikit-learn's would start threads."""
+    from sklearn.cluster import kmeans_plusplus
+
+    count = points.shape[1]
+    centres = kmeans_plusplus(points, count, sample_weight=volumes, random_state=seed)[
+        0
+    ]
+    labels, weighted = np.full(len(points), -1), points.T * volumes
+    for _ in range(_MAX_STEPS):
+        previous = labels
+        labels = (points @ centres.T - np.square(centres).sum(axis=1) / 2).argmax(
+            axis=1
+        )
+        masses = np.bincount(labels, volumes, count)
+        if _is_settled(labels, previous) or not masses.all():
+            break
+        centres = np.transpose(
+            [np.bincount(labels, axis) / masses for axis in weighted]
+        )
+    return labels
+
+
+def _is_settled(labels: np.ndarray, previous: np.ndarray) -> bool:
+    return bool(np.count_nonzero(labels != previous) <= len(labels) // 500)
+
+
+def _rotate(vectors: np.ndarray, degrees: np.ndarray) -> np.ndarray:
+    """Yu and Shi's rotation of the vectors towards the indicators of segments."""
     count = vectors.shape[1]
     # Pivoting finds nodes that point in directions as different as can be.
     directions = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
     pivots = linalg.qr(directions.T, mode="r", pivoting=True)[1][:count]
     sums, labels = directions[pivots], np.full(len(vectors), -1)
-    weighted = (directions * degrees_of(graph)[:, np.newaxis]).T.copy()
-    for _ in range(_MAX_ROTATIONS):
+    weighted = (directions * degrees[:, np.newaxis]).T.copy()
+    for _ in range(_MAX_STEPS):
         left, _, right = np.linalg.svd(sums.T)
         previous = labels
         labels = (directions @ (left @ right).astype(vectors.dtype)).argmax(axis=1)
-        if np.count_nonzero(labels != previous) <= len(labels) // 1000:
+        if _is_settled(labels, previous):
             break
         sums = np.column_stack([np.bincount(labels, axis, count) for axis in weighted])
     if not np.bincount(labels, minlength=count).all():
         labels[pivots] = np.arange(count)
-    return polish(graph, labels)
+    return labels
 
 
 def polish(graph: sparse.csr_array, labels: np.ndarray) -> np.ndarray:

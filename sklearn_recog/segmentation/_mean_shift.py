@@ -19,8 +19,8 @@ _AUTO = StrOptions({"auto"})
 # pass the largest radius, the image is reduced instead.
 _RADIUS_SHARE = 1 / 50
 _SMALLEST_RADIUS, _LARGEST_RADIUS = 2.0, 10.0
-_RANGE_RADIUS = 23.0
-_MERGE_RADII = 1.6
+_RANGE_RADIUS = 19.0
+_MERGE_RADII = 2.0
 
 
 @public
@@ -40,12 +40,12 @@ class MeanShiftSegmenter(Segmenter):
         works on a reduced copy and redraws the borders at full size.
     range_radius : float or "auto", default="auto"
         The window's radius in colour, in levels of 0-255. "auto" follows the spread
-        of the image's colours, and is about 23 for an ordinary photograph.
+        of the image's colours, and is about 19 for an ordinary photograph.
     min_size : int or "auto", default="auto"
         The fewest pixels in a region. "auto" is 1/150 of the area, at least 20.
     merge_threshold : float or "auto", default="auto"
         Touching regions whose mean colours are closer than this are merged. "auto"
-        is 1.6 times the range radius; 0 merges none, as in the paper.
+        is twice the range radius; 0 merges none, as in the paper.
     chroma_weight : float, default=2.0
         The weight of a* and b* against lightness, for colour images.
     shortcut : float, default=0.5

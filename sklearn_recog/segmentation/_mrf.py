@@ -30,8 +30,7 @@ from ._potts import mean_square_step, potts_energy
 from ._random_field import (
     UNMARKED,
     Field,
-    auto_locality,
-    auto_smoothness,
+    auto_settings,
     class_variance,
     cluster_colours,
     colours_by_class,
@@ -64,10 +63,10 @@ class MRFSegmenter(Segmenter):
     ----------
     smoothness : float or "auto", default="auto"
         The cost of a label change between neighbours of equal colour, in nats.
-        "auto" runs from 1.2 under white noise to 50 where colours vary slowly.
-    contrast : float, default=1.0
+        "auto" runs from 0.8 under white noise to 50 where colours vary slowly.
+    contrast : float or "auto", default="auto"
         How fast that cost falls with the difference in colour; 0 is the plain Potts
-        model.
+        model, and 1 is GrabCut's. "auto" runs from 0 to 1 likewise.
     connectivity : {4, 8}, default=8
         The neighbours of a pixel.
     n_components : int, default=5
@@ -119,7 +118,7 @@ class MRFSegmenter(Segmenter):
     _parameter_constraints = {
         **Segmenter._parameter_constraints,
         "smoothness": [Interval(Real, 0, 1e4, closed="both"), StrOptions({"auto"})],
-        "contrast": [Interval(Real, 0, 1e4, closed="both")],
+        "contrast": [Interval(Real, 0, 1e4, closed="both"), StrOptions({"auto"})],
         "connectivity": [Options(Integral, {4, 8})],
         "n_components": [Interval(Integral, 1, 100, closed="both")],
         "n_clusters": [
@@ -134,7 +133,7 @@ class MRFSegmenter(Segmenter):
         self,
         smoothness: float | str = "auto",
         *,
-        contrast: float = 1.0,
+        contrast: float | str = "auto",
         connectivity: int = 8,
         n_components: int = 5,
         n_clusters: int | str = "auto",
@@ -313,7 +312,8 @@ class MRFSegmenter(Segmenter):
             samples = cluster_colours(
                 image, _DEFAULT_CLUSTERS if isinstance(count, str) else count
             )
-            field = self._field(image, class_variance(samples))
+            # Clusters are tight by construction: the whole image's spread stands in.
+            field = self._field(image, class_variance([np.concatenate(samples)]))
         else:
             samples = colours_by_class(image, marks, range(len(marked)))
             far = remoteness(marks, len(marked))
@@ -330,20 +330,19 @@ class MRFSegmenter(Segmenter):
         far: np.ndarray | None = None,
     ) -> Field:
         square_step = mean_square_step(image)
-        smoothness, locality = self.smoothness, self.locality
-        if isinstance(smoothness, str):
-            smoothness = auto_smoothness(variance, square_step)
-        if isinstance(locality, str):
-            locality = auto_locality(variance, square_step)
+        settings = auto_settings(variance, square_step)
+        for name in settings:
+            if not isinstance(getattr(self, name), str):
+                settings[name] = float(getattr(self, name))
         return Field(
             image,
-            float(smoothness),
-            float(self.contrast),
+            settings["smoothness"],
+            settings["contrast"],
             self.connectivity,
             square_step,
             preview_stride(image.shape),
             marks,
-            None if far is None else float(locality) * far,
+            None if far is None else settings["locality"] * far,
         )
 
 

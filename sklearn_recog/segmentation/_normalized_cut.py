@@ -14,17 +14,15 @@ from ._base import Segmenter
 from ._colour_space import contrast_factor, perceptual_colours
 from ._eigenvectors import lowest_eigenpairs
 from ._graph_partition import cut_k_way, cut_recursively, ncut_value
-from ._kruskal import superpixels
 from ._labels import raster_order
+from ._superpixel_nodes import superpixel_nodes
 
 MAX_SEGMENTS = 256
 _AUTO = StrOptions({"auto"})
 _K_WAY_SEGMENTS = 8
 _SIGMA_COLOUR = {"superpixels": 15.0, "pixels": 20.0}
 # The "auto" limit on a cut's value, times the root of the area and over its reach.
-_MAX_NCUT = {"superpixels": 0.17, "pixels": 0.1}
-# The superpixels' scale and least size at this area, for which they were chosen.
-_AREA, _SCALE, _MIN_SIZE = 481 * 321, 150.0, 200
+_MAX_NCUT = {"superpixels": 0.17, "pixels": 0.3}
 _MAX_VECTOR_ENTRIES = 50_000_000
 
 
@@ -177,7 +175,8 @@ class NormalizedCutSegmenter(Segmenter):
         if isinstance(sigma, str):
             sigma = _SIGMA_COLOUR[self.graph] * contrast
         if self.graph == "superpixels":
-            nodes = self._superpixels(colours, contrast)
+            wanted = 1 if isinstance(self.n_segments, str) else self.n_segments
+            nodes = superpixel_nodes(colours, contrast, self.superpixel_size, wanted)
         elif (colours == colours[0, 0]).all():
             nodes = np.zeros(image.shape[:2], dtype=np.int32)  # blank: one segment
         else:
@@ -187,21 +186,6 @@ class NormalizedCutSegmenter(Segmenter):
             nodes = np.arange(affinity.shape[0], dtype=np.int32)
             return nodes.reshape(image.shape[:2]), affinity
         return nodes, superpixel_affinities(colours, nodes, sigma, self.min_affinity)
-
-    def _superpixels(self, colours: np.ndarray, contrast: float) -> np.ndarray:
-        zoom = math.sqrt(colours.shape[0] * colours.shape[1] / _AREA)
-        wanted = 1 if isinstance(self.n_segments, str) else self.n_segments
-        # Finer superpixels are tried only if there are too few for the segments.
-        for size in self.superpixel_size * np.array([1, 1 / 4, 1 / 16, 1 / 64]):
-            nodes = superpixels(
-                colours,
-                scale=_SCALE * size * zoom * contrast,
-                sigma=0.8 * max(zoom * min(size, 1) ** 0.5, 1),
-                min_size=int(size * max(_MIN_SIZE * zoom**2, 20)),
-            )
-            if nodes.max() + 1 >= wanted:
-                break
-        return nodes
 
     def _cut(
         self, affinity: sparse.csr_array, area: int

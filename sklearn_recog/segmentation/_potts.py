@@ -12,8 +12,6 @@ from ._max_flow import source_side
 
 NEIGHBOURS = np.array([(0, 1), (1, 0), (1, 1), (1, -1)])
 _MAX_CYCLES = 5
-# Expansion stops after a cycle that relabels no more than this share of the pixels.
-_SETTLED = 0.002
 
 
 def neighbour_pairs(shape: tuple[int, ...], n_ways: int) -> list[tuple[tuple, tuple]]:
@@ -60,9 +58,15 @@ def potts_energy(costs: np.ndarray, weights: np.ndarray, labels: np.ndarray) -> 
 
 
 def minimize_potts(
-    costs: np.ndarray, weights: np.ndarray, start: np.ndarray | None = None
+    costs: np.ndarray,
+    weights: np.ndarray,
+    start: np.ndarray | None = None,
+    settled: float = 0.001,
 ) -> np.ndarray:
-    """Label the pixels: exactly for two classes, else by expansions from `start`."""
+    """Label the pixels: exactly for two classes, else by expansions from `start`.
+
+    They stop after a cycle that relabels at most the share `settled` of the pixels.
+    """
     if len(costs) <= 2:
         labels = np.zeros(costs.shape[1:], dtype=np.int32)
         expand(costs, weights, labels, len(costs) - 1)
@@ -70,7 +74,7 @@ def minimize_potts(
     labels = np.array(costs.argmin(axis=0) if start is None else start, np.int32)
     for _ in range(_MAX_CYCLES):
         moved = sum(expand(costs, weights, labels, k) for k in range(len(costs)))
-        if moved <= _SETTLED * labels.size:
+        if moved <= settled * labels.size:
             break
     return labels
 

@@ -25,6 +25,8 @@ MAX_EXACT_PIXELS = 2_100_000
 _TILE, _MARGIN = 512, 24
 # Colour models are re-estimated on a preview of about this many pixels.
 _PREVIEW_PIXELS = 20_000
+# Previews and tiles are left once a cycle of expansions moves only this share.
+_ROUGHLY = 0.05
 # No colour counts for more than this against a class, so that outliers can be outvoted.
 _MAX_COST = 20.0
 _MAX_SMOOTHNESS, _MAX_LOCALITY = 50.0, 4.0
@@ -136,20 +138,20 @@ def class_variance(samples: list[np.ndarray]) -> float:
     return float(np.mean([colours.var(axis=0).sum() for colours in samples]))
 
 
-def auto_smoothness(variance: float, square_step: float) -> float:
-    """Smooth more where neighbours repeat each other's evidence.
+def auto_settings(variance: float, square_step: float) -> dict[str, float]:
+    """Weigh the energy's terms by how much neighbours repeat each other's evidence.
 
-    The ratio is 1 for white noise, and grows as a class's colour varies more slowly.
+    The ratio is 1 for white noise, where every pixel is a witness and a step in
+    colour means little. It grows as a class's colour varies more slowly.
     """
-    ratio = 2 * variance / max(square_step, VARIANCE_FLOOR)
-    return min(1.2 * max(ratio, 1) ** 1.4, _MAX_SMOOTHNESS)
-
-
-def auto_locality(variance: float, square_step: float) -> float:
-    """Likewise for a cost that grows with a region's area, not with its outline."""
-    return (
-        _MAX_LOCALITY * (auto_smoothness(variance, square_step) / _MAX_SMOOTHNESS) ** 2
-    )
+    ratio = max(2 * variance / max(square_step, VARIANCE_FLOOR), 1)
+    smoothness = min(0.8 * ratio**1.6, _MAX_SMOOTHNESS)
+    return {
+        "smoothness": smoothness,
+        "contrast": 1 - 1 / ratio,
+        # This cost grows with a region's area, and smoothness with its outline.
+        "locality": _MAX_LOCALITY * (smoothness / _MAX_SMOOTHNESS) ** 2,
+    }
 
 
 def refine_models(
@@ -159,7 +161,10 @@ def refine_models(
     models = [fit_model(colours, n_components) for colours in samples]
     preview, labels = field.preview(), None
     for _ in range(n_iter):
-        previous, labels = labels, minimize_potts(*preview.terms(models), labels)
+        previous, labels = (
+            labels,
+            minimize_potts(*preview.terms(models), labels, _ROUGHLY),
+        )
         if previous is not None and np.array_equal(previous, labels):
             break
         won = colours_by_class(preview.image, labels, range(len(models)))
@@ -181,7 +186,9 @@ def label_field(field: Field, models: list[Model]) -> np.ndarray:
     is_small = height * width <= MAX_EXACT_PIXELS / max(len(models) / 16, 1)
     if is_small and len(models) <= 2:
         return minimize_potts(*field.terms(models))
-    labels = field.from_preview(minimize_potts(*field.preview().terms(models)))
+    labels = field.from_preview(
+        minimize_potts(*field.preview().terms(models), None, _ROUGHLY)
+    )
     if is_small:
         return minimize_potts(*field.terms(models), labels)
     for top, left in product(range(0, height, _TILE), range(0, width, _TILE)):
@@ -208,4 +215,4 @@ def _relabel_tile(
         held[field.marks[window] != UNMARKED] = UNMARKED
     costs, weights = field.terms(models, window)
     field.hold(costs, held)
-    labels[window] = minimize_potts(costs, weights, current)
+    labels[window] = minimize_potts(costs, weights, current, _ROUGHLY)

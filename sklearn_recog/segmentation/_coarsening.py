@@ -1,0 +1,66 @@
+"""Degrees of a sparse graph, and its reduction to groups of tightly knit nodes."""
+
+import numpy as np
+from scipy import sparse
+
+from .._core import kernel
+
+# Graphs up to this size are worked on directly.
+MOST_DENSE_NODES = 400
+_STRONG_SHARE = 0.25
+
+
+def degrees_of(graph: sparse.csr_array) -> np.ndarray:
+    """The row sums of a graph, in float64."""
+    return _row_sums(graph.indptr, graph.data)
+
+
+def coarsen(
+    graph: sparse.csr_array,
+) -> tuple[np.ndarray, sparse.csr_array, sparse.csr_array]:
+    """Return each node's group, the matrix that sums over groups, and their graph."""
+    groups = _knit_groups(graph.indptr, graph.indices, graph.data)
+    nodes = np.arange(len(groups), dtype=np.int32)
+    members = sparse.csr_array((np.ones(len(groups), np.float32), (groups, nodes)))
+    return groups, members, members @ graph @ members.T
+
+
+@kernel
+def _row_sums(starts: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    sums = np.zeros(len(starts) - 1)
+    for node in range(len(sums)):
+        for weight in weights[starts[node] : starts[node + 1]]:
+            sums[node] += weight
+    return sums
+
+
+@kernel
+def _knit_groups(
+    starts: np.ndarray, others: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """Let each free node found a group with the free nodes strongly tied to it."""
+    n_nodes = len(starts) - 1
+    strongest = np.zeros(n_nodes, dtype=np.float32)
+    for node in range(n_nodes):
+        for edge in range(starts[node], starts[node + 1]):
+            if others[edge] != node:
+                strongest[node] = max(strongest[node], weights[edge])
+    groups = np.full(n_nodes, -1, dtype=np.int32)
+    count = 0
+    for node in range(n_nodes):
+        if groups[node] >= 0:
+            continue
+        groups[node], size, closest, tie = count, 1, -1, np.float32(0)
+        for edge in range(starts[node], starts[node + 1]):
+            other, weight = others[edge], weights[edge]
+            if groups[other] < 0:
+                if weight > _STRONG_SHARE * max(strongest[node], strongest[other]):
+                    groups[other] = count
+                    size += 1
+            elif other != node and weight > tie:
+                closest, tie = other, weight
+        if size == 1 and closest >= 0 and tie > _STRONG_SHARE * strongest[node]:
+            groups[node] = groups[closest]
+        else:
+            count += 1
+    return groups

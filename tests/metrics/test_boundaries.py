@@ -1,0 +1,122 @@
+import numpy as np
+import pytest
+from scipy import sparse
+from scipy.io import loadmat
+from scipy.sparse.csgraph import maximum_bipartite_matching
+from scipy.spatial.distance import cdist
+from skimage.morphology import thin
+
+from sklearn_recog import MeanShiftSegmenter
+from sklearn_recog.datasets import make_region_scenes
+from sklearn_recog.metrics import (
+    boundary_f_scorer,
+    boundary_precision_recall_fscore,
+    segmentation_covering,
+    segmentation_summary,
+    variation_of_information,
+)
+from sklearn_recog.metrics._boundary_matching import boundary_pixels, match_pixels
+
+SHAPES = [(1, 1), (1, 30), (30, 1), (2, 2), (24, 31)]
+COLUMNS = np.tile(np.arange(40), (30, 1))
+
+
+@pytest.mark.kernel
+@pytest.mark.parametrize("shape", SHAPES)
+def test_borders_are_thinned_mixed_blocks(shape):
+    labels = np.random.default_rng(0).random(shape) < 0.2
+    padded = np.pad(labels, (0, 1), mode="edge")
+    blocks = np.lib.stride_tricks.sliding_window_view(padded, (2, 2))
+    mixed = blocks.any(axis=(2, 3)) != blocks.all(axis=(2, 3))
+    np.testing.assert_array_equal(boundary_pixels(labels), np.argwhere(thin(mixed)))
+
+
+def largest_matching(first, second, radius):
+    near = sparse.csr_array(cdist(first, second) <= radius)
+    return (maximum_bipartite_matching(near) >= 0).sum()
+
+
+@pytest.mark.kernel
+@pytest.mark.parametrize("radius", [0, 1, 1.5, 4.3])
+@pytest.mark.parametrize("shape", SHAPES)
+def test_matching_is_a_largest_one(shape, radius):
+    rng = np.random.default_rng(0)
+    border, *others = (np.argwhere(rng.random(shape) < p) for p in (0.3, 0, 0.3, 0.5))
+    matched = match_pixels(border, others, shape, radius)
+    for row, other in zip(matched, others, strict=True):
+        assert row.sum() == largest_matching(border, other, radius)
+        assert row.sum() == largest_matching(border[row], other, radius)
+
+
+def test_a_doubled_border_matches_once():
+    scores = boundary_precision_recall_fscore(
+        [COLUMNS > 20], [np.digitize(COLUMNS, [20, 22])], tolerance=0.05
+    )
+    assert scores == pytest.approx((0.5, 1, 2 / 3))
+
+
+def test_precision_takes_any_truth_and_recall_all():
+    truths = [COLUMNS > 10, COLUMNS > 30]
+    assert boundary_precision_recall_fscore([truths], [COLUMNS > 10])[:2] == (1, 0.5)
+
+
+def test_maps_without_borders():
+    blank, halves = 0 * COLUMNS, COLUMNS > 20
+    assert boundary_precision_recall_fscore([blank], [blank]) == (1, 1, 1)
+    assert boundary_precision_recall_fscore([halves], [blank]) == (1, 0, 0)
+    assert boundary_precision_recall_fscore([blank], [halves]) == (0, 1, 0)
+
+
+def test_bad_input_is_refused():
+    with pytest.raises(ValueError, match="2-D label map"):
+        boundary_precision_recall_fscore(COLUMNS, COLUMNS)
+    for tolerance in 2, np.nan:
+        with pytest.raises(ValueError, match="tolerance"):
+            boundary_precision_recall_fscore([COLUMNS], [COLUMNS], tolerance=tolerance)
+    with pytest.raises(ValueError, match="setting 'b'"):
+        segmentation_summary([COLUMNS], {"a": [COLUMNS], "b": [COLUMNS] * 2})
+    with pytest.raises(ValueError, match="no setting"):
+        segmentation_summary([COLUMNS], [])
+
+
+def test_scorer_and_summary_agree_with_the_measures():
+    X, y = make_region_scenes(2, shape=(40, 50), random_state=0)
+    models = {size: MeanShiftSegmenter(min_size=size).fit(X) for size in (600, 20)}
+    sweep = {size: model.predict(X) for size, model in models.items()}
+    summary = segmentation_summary(y, sweep)
+    for index, (size, maps) in enumerate(sweep.items()):
+        expected = {
+            "covering": segmentation_covering(y, maps),
+            "variation_of_information": variation_of_information(y, maps),
+            "boundary_fscore": boundary_f_scorer(models[size], X, y),
+        }
+        for name, score in expected.items():
+            assert summary[name].scores[index] == pytest.approx(score)
+    assert {measure.best_setting for measure in summary.values()} == {20}
+
+
+def test_equal_to_the_official_benchmark(data):
+    folder = data / "bsds500_reference"
+    levels = [loadmat(path)["segs"][0] for path in sorted(folder.glob("segs/*"))]
+    sweep = {k + 1: [maps[k] for maps in levels] for k in range(5)}
+    truths = [
+        [cell["Segmentation"].item() for cell in loadmat(path)["groundTruth"][0]]
+        for path in sorted(folder.glob("groundTruth/*"))
+    ]
+
+    def official(name):
+        return np.loadtxt(folder / "expected" / f"eval_{name}.txt")
+
+    for level, recall, precision, fscore in official("bdry_thr"):
+        scores = boundary_precision_recall_fscore(truths, sweep[level])
+        assert scores == pytest.approx((precision, recall, fscore), abs=0.001)
+    summary = segmentation_summary(truths, sweep)
+    for name, expected, tolerance in [
+        ("covering", official("cover")[:3], 1e-4),
+        ("rand_index", official("RI_VOI")[:3], 1e-4),
+        ("variation_of_information", official("RI_VOI")[3:], 1e-4),
+        ("boundary_fscore", official("bdry")[[0, 3, 6]], 0.001),
+    ]:
+        best = summary[name]
+        found = best.best_setting, best.best_for_dataset, best.best_for_image
+        assert found == pytest.approx(expected, abs=tolerance), name

@@ -1,0 +1,137 @@
+"""The Display of a segmentation."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from .._core import public, read_label_maps
+from ..segmentation._labels import region_means
+from ._axes import get_axes, read_image, show_image
+
+_STYLES = ("boundaries", "regions", "means")
+_GOLDEN_RATIO = (5**0.5 - 1) / 2
+
+
+@public
+class SegmentationDisplay:
+    """The regions of an image and the boundaries between them.
+
+    Parameters
+    ----------
+    image : ndarray of shape (H, W) or (H, W, C), Pillow image or path
+        The picture.
+    labels : ndarray of shape (H, W)
+        Its label map.
+
+    Attributes
+    ----------
+    ax_ : matplotlib Axes
+    figure_ : matplotlib Figure
+    image_ : matplotlib AxesImage
+        The picture, or its regions.
+    boundaries_ : matplotlib Line2D
+        The boundaries, which run between pixels.
+
+    Examples
+    --------
+    >>> from sklearn_recog import MeanShiftSegmenter
+    >>> from sklearn_recog.datasets import make_region_scenes
+    >>> from sklearn_recog.plotting import SegmentationDisplay
+    >>> X, _ = make_region_scenes(1, random_state=0)
+    >>> model = MeanShiftSegmenter().fit(X)
+    >>> SegmentationDisplay.from_estimator(model, X[0], style="means").labels.shape
+    (96, 128)
+    """
+
+    def __init__(self, image: Any, labels: np.ndarray) -> None:
+        self.image = image
+        self.labels = labels
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        image: Any,
+        *,
+        seeds: Any = None,
+        style: str = "boundaries",
+        color: Any = "yellow",
+        ax: Any = None,
+    ) -> Self:
+        """Segment one image and draw the result.
+
+        Parameters
+        ----------
+        estimator : fitted segmenter, or a Pipeline or search that ends in one
+        image : ndarray, Pillow image or path
+        seeds : ndarray of shape (H, W), default=None
+            Marks for an `MRFSegmenter`.
+        style : {"boundaries", "regions", "means"}, default="boundaries"
+            As in `plot`.
+        color : matplotlib colour, default="yellow"
+            Of the boundaries.
+        ax : matplotlib Axes, default=None
+            Where to draw; by default in a new figure.
+
+        Returns
+        -------
+        display : SegmentationDisplay
+        """
+        marks = {} if seeds is None else {"seeds": [seeds]}
+        labels = estimator.predict([image], **marks)[0]
+        shown = read_image(estimator, image).clip(0, 255).round().astype(np.uint8)
+        return cls(shown, labels).plot(ax, style=style, color=color)
+
+    def plot(
+        self, ax: Any = None, *, style: str = "boundaries", color: Any = "yellow"
+    ) -> Self:
+        """Draw the boundaries over the picture or its regions.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, default=None
+            Where to draw; by default in a new figure.
+        style : {"boundaries", "regions", "means"}, default="boundaries"
+            What lies under the boundaries: the picture, the picture with each
+            label's own tint, or each region's mean colour.
+        color : matplotlib colour, default="yellow"
+            Of the boundaries; "none" hides them.
+
+        Returns
+        -------
+        display : SegmentationDisplay
+        """
+        if style not in _STYLES:
+            raise ValueError(f"style must be one of {_STYLES}; got {style!r}.")
+        image = read_image(None, self.image)
+        (labels,) = read_label_maps(self.labels, image.shape, "labels")
+        self.ax_ = get_axes(ax)
+        self.figure_ = self.ax_.figure
+        self.image_ = show_image(self.ax_, _backdrop(image, labels, style))
+        (self.boundaries_,) = self.ax_.plot(
+            *_boundary_lines(labels), color=color, lw=0.8, scalex=False, scaley=False
+        )
+        return self
+
+
+def _backdrop(image: np.ndarray, labels: np.ndarray, style: str) -> np.ndarray:
+    if style == "boundaries":
+        return image
+    names, regions = np.unique(labels, return_inverse=True)
+    bands = np.atleast_3d(image)
+    if style == "means":
+        means = region_means(bands, regions.astype(np.int32)).astype(np.float32)
+        return means[regions].reshape(image.shape)
+    hues = names[:, np.newaxis] * _GOLDEN_RATIO - np.arange(3) / 3
+    tints = (90 + 70 * np.cos(2 * np.pi * hues)).astype(np.float32)
+    return tints[regions] + 0.37 * bands.mean(axis=2, keepdims=True)
+
+
+def _boundary_lines(labels: np.ndarray) -> np.ndarray:
+    """The x and y of a stroke between each two unlike neighbours, parted by NaN."""
+    stroke = np.array([-0.5, 0.5, np.nan])
+    rows, cols = np.nonzero(labels[:, 1:] != labels[:, :-1])
+    upright = cols[:, np.newaxis] + np.full(3, 0.5), rows[:, np.newaxis] + stroke
+    rows, cols = np.nonzero(labels[1:] != labels[:-1])
+    level = cols[:, np.newaxis] + stroke, rows[:, np.newaxis] + np.full(3, 0.5)
+    return np.concatenate([upright, level], axis=1).reshape(2, -1)

@@ -28,7 +28,7 @@ def speed():
         ]
 
     def rows():
-        for radii in (4, 10), (8, 19), (16, 30):
+        for radii in (2, 19), (4, 10), (8, 19), (16, 30):
             model = MeanShiftSegmenter(*radii).fit(images)
             ours = seconds(partial(model.predict, images), repeat=2) / len(images)
             peer = seconds(partial(filter_all, radii), 1, warm=False) / len(images)

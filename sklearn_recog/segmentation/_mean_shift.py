@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 
 from .._core import Interval, StrOptions, public, resize, scaled_shape
-from ._adjacency import remove_small_regions
 from ._base import Segmenter
 from ._colour_space import contrast_factor, perceptual_colours
 from ._enlarge import enlarge_regions
-from ._mode_fusion import fuse_modes, join_alike
+from ._mode_fusion import fuse_modes, merge_regions
 from ._mode_seeking import seek_modes
 
 _AUTO = StrOptions({"auto"})
@@ -137,6 +136,4 @@ class MeanShiftSegmenter(Segmenter):
         )
         # Half the paper's gap in colour: a whole radius leaks across soft edges.
         labels = fuse_modes(modes, spatial_radius, float(radius) / 2)
-        filtered = modes[..., 2:]
-        labels = remove_small_regions(labels, filtered, min_size)
-        return join_alike(labels, filtered, threshold)
+        return merge_regions(labels, modes, min_size, threshold)

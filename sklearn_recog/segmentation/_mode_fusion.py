@@ -4,7 +4,6 @@ import numpy as np
 
 from .._core import kernel
 from ._adjacency import distinct_pairs, region_adjacency
-from ._labels import region_means
 from ._union_find import absorb_small, find, link, new_forest, number_sets
 
 _N_LEVELS = 16
@@ -35,24 +34,64 @@ def fuse_modes(modes: np.ndarray, spatial_gap: float, range_gap: float) -> np.nd
     return number_sets(forest).reshape(height, width)
 
 
-def join_alike(labels: np.ndarray, colours: np.ndarray, limit: float) -> np.ndarray:
-    """Join touching regions whose mean colours are closer than `limit`.
+def merge_regions(
+    labels: np.ndarray, modes: np.ndarray, min_size: int, threshold: float
+) -> np.ndarray:
+    """Absorb small regions, then join those with mean colours within `threshold`.
 
     The bar rises in steps and the means follow, so that a ramp is no chain of joins.
     """
     pairs = region_adjacency(labels)[0]
-    areas = np.bincount(labels.ravel())
-    sums = region_means(colours, labels) * areas[:, np.newaxis]
-    region_of = np.arange(len(areas), dtype=np.int32)
-    for level in np.linspace(0, limit, _N_LEVELS + 1)[1:]:
-        means = sums / areas[:, np.newaxis]
-        alike = np.linalg.norm(means[pairs[:, 0]] - means[pairs[:, 1]], axis=1) < level
-        if not alike.any():
-            continue
-        forest = new_forest(len(areas))
-        absorb_small(forest, pairs[alike], len(areas))  # every set counts as small
-        joined = number_sets(forest)
-        region_of, areas = joined[region_of], np.bincount(joined, areas)
-        sums = np.column_stack([np.bincount(joined, band) for band in sums.T])
-        pairs = distinct_pairs(joined[pairs], len(areas))[0]
-    return region_of.take(labels)
+    totals = _sum_colours(
+        modes.reshape(labels.size, -1), labels.ravel(), labels.max() + 1
+    )
+    gaps = _colour_gaps(totals, pairs)
+    # There can be a pair for every pixel; a float's top 16 bits sort in linear time.
+    order = np.argsort((gaps.view(np.uint32) >> 15).astype(np.uint16), kind="stable")
+    forest = -totals[:, 0].astype(np.int32)
+    absorb_small(forest, pairs.take(order, axis=0), min_size)
+    regions = number_sets(forest)
+    totals, pairs = _contract(totals, pairs, regions)
+    merged = np.arange(len(totals), dtype=np.int32)
+    for level in np.linspace(0, threshold, _N_LEVELS + 1)[1:]:
+        alike = _colour_gaps(totals, pairs) < level
+        if alike.any():
+            forest = new_forest(len(totals))
+            absorb_small(forest, pairs[alike], len(totals))  # every set counts as small
+            joined = number_sets(forest)
+            totals, pairs = _contract(totals, pairs, joined)
+            merged = joined[merged]
+    return merged[regions].take(labels)
+
+
+def _contract(
+    totals: np.ndarray, pairs: np.ndarray, joined: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The totals and pairs of the regions that `joined` makes of the present ones."""
+    totals = np.column_stack([np.bincount(joined, column) for column in totals.T])
+    return totals, distinct_pairs(joined.take(pairs), len(totals))[0]
+
+
+@kernel
+def _sum_colours(modes: np.ndarray, labels: np.ndarray, n_regions: int) -> np.ndarray:
+    """Each region's area, then the sum of each band of its modes."""
+    totals = np.zeros((n_regions, modes.shape[1] - 1))
+    for pixel in range(len(labels)):
+        totals[labels[pixel], 0] += 1
+        for axis in range(2, modes.shape[1]):
+            totals[labels[pixel], axis - 1] += modes[pixel, axis]
+    return totals
+
+
+@kernel
+def _colour_gaps(totals: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    """The distance between the mean colours of each pair of regions."""
+    gaps = np.empty(len(pairs), dtype=np.float32)
+    for pair in range(len(pairs)):
+        a, b, square = pairs[pair, 0], pairs[pair, 1], 0.0
+        for band in range(1, totals.shape[1]):
+            square += (
+                totals[a, band] * totals[b, 0] - totals[b, band] * totals[a, 0]
+            ) ** 2
+        gaps[pair] = np.sqrt(square) / (totals[a, 0] * totals[b, 0])
+    return gaps

@@ -6,8 +6,9 @@ from sklearn.metrics import adjusted_rand_score
 
 from sklearn_recog import MeanShiftSegmenter
 from sklearn_recog.datasets import load_bsds500, make_region_scenes
+from sklearn_recog.segmentation._adjacency import remove_small_regions
 from sklearn_recog.segmentation._enlarge import enlarge_regions
-from sklearn_recog.segmentation._mode_fusion import fuse_modes, join_alike
+from sklearn_recog.segmentation._mode_fusion import fuse_modes, merge_regions
 from sklearn_recog.segmentation._mode_seeking import seek_modes
 
 
@@ -65,9 +66,18 @@ def test_enlarged_borders_follow_the_full_image(shape):
 
 def test_a_ramp_is_not_joined_from_end_to_end():
     labels = np.arange(40, dtype=np.int32)[np.newaxis]
-    ramp = np.atleast_3d(np.arange(40, dtype=np.float32) ** 1.5)
-    assert 3 < join_alike(labels, ramp, 12).max() < 25
-    np.testing.assert_array_equal(join_alike(labels, ramp, 0), labels)
+    ramp = np.dstack([0 * labels, labels, labels**1.5]).astype(np.float32)
+    assert 3 < merge_regions(labels, ramp, 0, 12).max() < 25
+    np.testing.assert_array_equal(merge_regions(labels, ramp, 0, 0), labels)
+
+
+@pytest.mark.kernel
+@pytest.mark.parametrize("shape", [(1, 1), (1, 9), (9, 1), (4, 5)])
+def test_small_regions_join_the_nearest_colour(shape):
+    modes = np.random.default_rng(0).random((*shape, 5), dtype=np.float32)
+    labels = np.arange(modes[..., 0].size, dtype=np.int32).reshape(shape) // 2
+    expected = remove_small_regions(labels, modes[..., 2:], 4)
+    np.testing.assert_array_equal(merge_regions(labels, modes, 4, 0), expected)
 
 
 def test_shortcut_barely_changes_the_regions():

@@ -10,7 +10,16 @@ import numpy as np
 from .._core import Batch, Interval, Options, Source, StrOptions, fit_method, public
 from ._inference import make_tree
 from ._pose_base import BasePoseEstimator, check_inside
-from ._pose_search import PoseModel, Search, find_pose, sample_poses
+from ._pose_parts import POSES_FOR_TYPES, lay_out_parts
+from ._pose_search import (
+    PLAUSIBLE_SHARES,
+    SIZE_MARGIN,
+    Search,
+    best_pose,
+    refined_pose,
+    sample_poses,
+)
+from ._pose_templates import PoseModel
 from ._pose_training import plan_lessons, train
 from ._pose_views import Tile, cut_tiles
 
@@ -19,11 +28,9 @@ _COARSEST_RESOLUTION = 8
 _PIXELS_PER_CELL = 3  # the fewest that an automatic resolution leaves
 _VIEWS_PER_IMAGE = 100
 _MOST_VIEWS = 20_000
-_POSES_FOR_TYPES = 2000
 _BACKGROUND_TILES = 400
-_SIZE_MARGIN = 1.25
 _GREATEST_SHARE = 4
-_MOST_CELLS = 1200  # along the longer side of an image
+_MOST_SCORES = 250_000_000  # for all types of all parts on one level: a gigabyte
 
 
 @public
@@ -51,21 +58,25 @@ class PoseEstimator(BasePoseEstimator):
         less if that would leave a cell under 3 pixels.
     part_size : int, default=5
         Cells across a template: odd, from 3 to 11.
-    max_rotation : float, default=15.0
+    max_rotation : float, default=20.0
         Training turns the images by up to this many degrees either way. Use 180 for
         animals filmed from above.
     size_range : (float, float) or "auto", default="auto"
         The least and greatest size of subject to look for, as shares of the image's
         longer side. "auto" covers the training subjects' sizes, both as shares and
-        in pixels. The image may be at most 1,200 cells long at the least size.
+        in pixels. At the least size, cells times parts times types may be 250
+        million: for a person, that is about 1/40 of the image.
     negatives : list or stack of images, default=None
         Scenes without a subject. The training images' own backgrounds always serve.
-    alpha : float, default=0.02
+    alpha : float, default=0.01
         The strength of the penalty on the templates.
     n_epochs : int or "auto", default="auto"
         Random views of each training image. "auto" is 100, or as many as make 20,000
         in all.
-    temperature : float, default=1.0
+    refine : bool, default=True
+        Let the best matches at other sizes, and in the mirror image if `mirror_pairs`
+        is given, vote on each joint. Otherwise `predict` gives the plain best match.
+    temperature : float, default=0.1
         `sample` divides scores by this; higher gives more varied poses.
     random_state : int, RandomState or None, default=None
         Fixes the views, the types and the samples.
@@ -86,12 +97,17 @@ class PoseEstimator(BasePoseEstimator):
         The limbs, each as parent and child.
     parents_ : ndarray of shape (J,)
         Each joint's parent, -1 at the root.
+    mirror_order_ : ndarray of shape (J,) or None
+        The joint that each becomes in a mirror.
     resolution_ : int
         Cells across a subject.
     n_epochs_ : int
         Views taken of each image.
-    size_range_, pixel_range_ : (float, float)
-        The sizes searched, as shares of the longer side and in pixels.
+    size_range_ : (float, float)
+        The sizes searched, as shares of the longer side.
+    usual_sizes_ : ndarray of shape (2, 3) or None
+        The 5th, 50th and 95th percentiles of the training sizes, as shares and in
+        pixels. None if `size_range` is given.
     part_parents_ : ndarray of shape (P,)
         The tree of parts, of which the first J are the joints.
     templates_ : ndarray of shape (P, n_types, channels, part_size, part_size)
@@ -140,6 +156,7 @@ class PoseEstimator(BasePoseEstimator):
             Interval(Integral, 1, 10_000, closed="both"),
             StrOptions({"auto"}),
         ],
+        "refine": ["boolean"],
         "temperature": [Interval(Real, 1e-3, 1e3, closed="both")],
     }
     _channels = "bands"
@@ -152,12 +169,13 @@ class PoseEstimator(BasePoseEstimator):
         n_types: int = 6,
         resolution: Any = "auto",
         part_size: int = 5,
-        max_rotation: float = 15.0,
+        max_rotation: float = 20.0,
         size_range: Any = "auto",
         negatives: Any = None,
-        alpha: float = 0.02,
+        alpha: float = 0.01,
         n_epochs: Any = "auto",
-        temperature: float = 1.0,
+        refine: bool = True,
+        temperature: float = 0.1,
         random_state: Any = None,
         image_shape: Any = None,
         data_range: Any = None,
@@ -174,6 +192,7 @@ class PoseEstimator(BasePoseEstimator):
         self.negatives = negatives
         self.alpha = alpha
         self.n_epochs = n_epochs
+        self.refine = refine
         self.temperature = temperature
         self.random_state = random_state
         self.image_shape = image_shape
@@ -199,26 +218,34 @@ class PoseEstimator(BasePoseEstimator):
             The fitted estimator.
         """
         batch, joints, sizes = self._fit_skeleton(X, y)
-        mirror_order, rng = self._mirror_order(), np.random.RandomState(self._seed_)
+        rng = np.random.RandomState(self._seed_)
         self._resolve_auto(sizes)
         if not isinstance(self.size_range, str):
-            self._set_search_range(*_check_size_range(self.size_range), pixels=None)
+            self.size_range_, self.usual_sizes_ = (
+                _check_size_range(self.size_range),
+                None,
+            )
+            self._check_cost(self.size_range_[0], joints, sizes)
         tiles, lengths = self._cut(batch, joints, sizes, rng)
         if isinstance(self.size_range, str):
-            low, high = np.quantile(sizes / lengths, (0.05, 0.95))
-            pixels = np.quantile(sizes, (0.05, 0.95)) * (1 / _SIZE_MARGIN, _SIZE_MARGIN)
-            self._set_search_range(low / _SIZE_MARGIN, high * _SIZE_MARGIN, pixels)
+            usual = np.percentile([sizes / lengths, sizes], (5, 50, 95), axis=1).T
+            low, _, high = usual[0].tolist()
+            self.size_range_ = (low / SIZE_MARGIN, high * SIZE_MARGIN)
+            self.usual_sizes_ = usual
+            self._check_cost(
+                min(self.size_range_[0], PLAUSIBLE_SHARES[0]), joints, sizes
+            )
 
         n_views = self.n_epochs_ * len(tiles)
         lessons = plan_lessons(
             tiles,
             self._negative_tiles(rng),
-            max(n_views, _POSES_FOR_TYPES),
+            max(n_views, POSES_FOR_TYPES),
             np.radians(self.max_rotation),
-            mirror_order,
+            self.mirror_order_,
             rng,
         )
-        model, _ = train(
+        model = train(
             lessons,
             n_views,
             self.parents_,
@@ -242,15 +269,16 @@ class PoseEstimator(BasePoseEstimator):
         if self.n_epochs == "auto":
             self.n_epochs_ = min(max(_MOST_VIEWS // len(sizes), 1), _VIEWS_PER_IMAGE)
 
-    def _set_search_range(self, low: float, high: float, pixels: Any) -> None:
-        if self.resolution_ / low > _MOST_CELLS:
+    def _check_cost(self, share: float, joints: np.ndarray, sizes: np.ndarray) -> None:
+        poses = joints * self.resolution_ / sizes[:, np.newaxis, np.newaxis]
+        n_templates = self.n_types * len(lay_out_parts(poses, self.parents_).parents)
+        n_scores = n_templates * (self.resolution_ / share) ** 2
+        if n_scores > _MOST_SCORES:
             raise ValueError(
-                f"Subjects as small as {low:.2g} of the image need "
-                f"{self.resolution_ / low:.0f} cells along it; the limit is "
-                f"{_MOST_CELLS}. Crop the images, lower resolution or set size_range."
+                f"Looking for subjects as small as {share:.2g} of the image takes "
+                f"{n_scores:,.0f} scores; the limit is {_MOST_SCORES:,}. Crop the "
+                "images, lower resolution or n_types, or set size_range."
             )
-        self.size_range_ = (float(low), float(high))
-        self.pixel_range_ = None if pixels is None else tuple(map(float, pixels))
 
     def _cut(
         self,
@@ -260,43 +288,42 @@ class PoseEstimator(BasePoseEstimator):
         rng: np.random.RandomState,
     ) -> tuple[list[list[Tile]], np.ndarray]:
         """Return each image's tiles and its longer side."""
-        cut = partial(_cut_image, n_background=-(-_BACKGROUND_TILES // len(batch)))
         steps, seeds = sizes / self.resolution_, rng.randint(2**31 - 1, size=len(batch))
-        results = list(batch.map_sources(cut, joints, steps, seeds))
+        results = list(
+            batch.map_sources(_cut_image, joints, steps, seeds, _quotas(batch))
+        )
         return [tiles for tiles, _ in results], np.array([side for _, side in results])
 
     def _negative_tiles(self, rng: np.random.RandomState) -> list[Tile]:
         if self.negatives is None:
             return []
         batch = self._extra_batch(self.negatives, "negatives")
-        cut = partial(
-            _cut_negative,
-            share=np.sqrt(np.prod(self.size_range_)) / self.resolution_,
-            n_background=-(-_BACKGROUND_TILES // len(batch)),
-        )
+        share = np.sqrt(np.prod(self.size_range_)) / self.resolution_
+        cut = partial(_cut_negative, share=share)
         seeds = rng.randint(2**31 - 1, size=len(batch))
-        found = batch.map(cut, seeds, channels=self._channels, title="negatives")
+        found = batch.map(
+            cut, seeds, _quotas(batch), channels="bands", title="negatives"
+        )
         return [tile for tiles in found for tile in tiles]
 
-    def _model(self, temperature: float = 1.0) -> PoseModel:
-        stiffness, affinity = (
-            self.stiffness_ / temperature,
-            self.affinity_ / temperature,
+    def _model_and_search(self) -> tuple[PoseModel, Search]:
+        tree = make_tree(
+            self.part_parents_, self.offsets_, self.stiffness_, self.affinity_
         )
-        tree = make_tree(self.part_parents_, self.offsets_, stiffness, affinity)
-        templates = self.templates_ / np.float32(temperature)
-        return PoseModel(self.projection_, self.feature_mean_, templates, tree)
-
-    def _search(self) -> Search:
-        return Search(
-            self.n_joints_, self.resolution_, self.size_range_, self.pixel_range_
+        return (
+            PoseModel(self.projection_, self.feature_mean_, self.templates_, tree),
+            Search(
+                self.n_joints_, self.resolution_, self.size_range_, self.usual_sizes_
+            ),
         )
 
     def _predictor(self) -> Callable[[np.ndarray], np.ndarray]:
-        return partial(find_pose, self._model(), self._search())
+        if self.refine:
+            return partial(refined_pose, *self._model_and_search(), self.mirror_order_)
+        return partial(best_pose, *self._model_and_search())
 
     def _sampler(self) -> Callable[..., np.ndarray]:
-        return partial(sample_poses, self._model(self.temperature), self._search())
+        return partial(sample_poses, *self._model_and_search(), self.temperature)
 
 
 def _check_size_range(size_range: Any) -> tuple[float, float]:
@@ -306,7 +333,12 @@ def _check_size_range(size_range: Any) -> tuple[float, float]:
             "size_range must be two shares of the image's longer side, with "
             f"0 < least <= greatest <= {_GREATEST_SHARE}; got {size_range!r}."
         )
-    return shares[0], shares[1]
+    return float(shares[0]), float(shares[1])
+
+
+def _quotas(batch: Batch) -> np.ndarray:
+    """Share the background tiles among the images."""
+    return (_BACKGROUND_TILES + np.arange(len(batch))) // len(batch)
 
 
 def _cut_image(
@@ -318,7 +350,7 @@ def _cut_image(
 
 
 def _cut_negative(
-    image: np.ndarray, seed: int, share: float, n_background: int
+    image: np.ndarray, seed: int, n_background: int, share: float
 ) -> list[Tile]:
     step = share * max(image.shape[:2])
     return cut_tiles(image, np.empty((0, 2)), step, seed, n_background)

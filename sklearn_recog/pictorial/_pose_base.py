@@ -170,6 +170,7 @@ class BasePoseEstimator(TransformerMixin, ImageEstimator):
                 f"No image of y has both ends of the limbs "
                 f"{self.skeleton_[unseen].tolist()} marked."
             )
+        self.mirror_order_ = self._mirror_order()
         self._seed_ = _draw_seed(self.random_state)
         sizes = subject_sizes(joints, self.skeleton_)
         usable = ~np.isnan(sizes)

@@ -7,11 +7,11 @@ from sklearn.cluster import KMeans
 
 from ._pose_skeleton import limb_vectors, skeleton_edges
 
+POSES_FOR_TYPES = 2000
 _SPACING = 4.2  # the most cells between neighbouring parts, at a limb's usual length
-_SPRING_WEIGHT = 0.3  # of log probabilities, against the loss of a misplaced part
-_VARIANCE_FLOOR = 0.4
-_PRIOR_COUNT = 3.0
-_CHILD = 0.7
+_SPRING_WEIGHT = 0.1  # of log probabilities, against the loss of a misplaced part
+_VARIANCE_FLOOR = 0.4  # in cells squared
+_PRIOR_COUNT = 3.0  # pulls a rare pair of types to the child type's usual offset
 
 
 class Layout(NamedTuple):
@@ -49,7 +49,6 @@ def _surroundings(parts: np.ndarray, parents: np.ndarray) -> list[np.ndarray]:
     for part, parent in enumerate(parents):
         neighbours = (parents == part) | (np.arange(len(parents)) == parent)
         ways = parts[:, neighbours] - parts[:, [part]]
-        ways = ways * np.where(parents == part, _CHILD, 1)[neighbours, None]
         found.append(ways.reshape(len(parts), -1))
     return found
 
@@ -67,7 +66,9 @@ def learn_types(
         usual = np.nansum(ways, axis=0) / known.sum(axis=0).clip(1)
         # The noise tells equal rows apart, so that every cluster has a member.
         filled = np.where(known, ways, usual) + rng.normal(0, 0.01, ways.shape)
-        centres = KMeans(n_types, n_init=2, random_state=rng).fit(filled[:2000])
+        centres = KMeans(n_types, n_init=2, random_state=rng).fit(
+            filled[:POSES_FOR_TYPES]
+        )
         misfits = (ways[:, np.newaxis] - centres.cluster_centers_) ** 2
         nearest = np.nansum(misfits, axis=2).argmin(axis=1)
         types[:, part] = np.where(known.any(axis=1), nearest, -1)

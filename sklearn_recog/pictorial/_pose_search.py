@@ -1,4 +1,4 @@
-"""Searching a photograph, over position and size, with a tree of typed templates."""
+"""Searching a photograph for one pose, over position and size."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -6,34 +6,24 @@ from typing import NamedTuple
 import numpy as np
 
 from .._core import resize, scaled_shape
-from .._parts._templates import score_templates
-from ..features._gradients import gradient_histograms
 from ..features._pyramid import pyramid_scales
-from ._inference import (
-    Placements,
-    Tree,
-    best_matches,
-    pass_messages,
-    root_scores,
-    sample_matches,
-)
+from ._inference import pass_messages, sample_matches
+from ._pose_templates import CELL, PoseModel, best_placement, describe, part_scores
 
-CELL = 4
+SIZE_MARGIN = 1.25  # by which the search exceeds the usual sizes
 _LEVELS_PER_OCTAVE = 4
-# Sizes given in pixels are searched only within these shares of the longer side.
-_USUAL_SHARES = (1 / 8, 1.5)
-_ORIENTATIONS = 9
-_COLOUR = 1 / 100
-_FLOOR = 2.0
+# Sizes that are usual in pixels are searched only within these shares of the image.
+PLAUSIBLE_SHARES = (1 / 8, 1.5)
+_LEAST_SPREAD = 0.2  # of sizes, in octaves
 
+# These three are scores for each part of the model.
+_OCTAVE_BONUS = 0.04  # small subjects have more places for a chance match
+_UNUSUAL_SIZE_COST = 0.02
+_VOTE_TEMPERATURE = 0.025
 
-class PoseModel(NamedTuple):
-    """P parts of T types. A part at cell (i, j) is centred on (i + 0.5, j + 0.5)."""
-
-    projection: np.ndarray  # (channels, raw channels)
-    feature_mean: np.ndarray  # (raw channels,)
-    templates: np.ndarray  # (P, T, channels, side, side); the side is odd
-    tree: Tree
+# These two are shares of the subject's size.
+_SAME_SUBJECT = 0.25
+_SAME_PLACE = 0.08
 
 
 class Search(NamedTuple):
@@ -42,54 +32,20 @@ class Search(NamedTuple):
     n_joints: int
     resolution: int  # cells across a subject
     shares: tuple[float, float]  # its sizes, against the image's longer side
-    pixels: tuple[float, float] | None  # further sizes
-
-
-def raw_features(image: np.ndarray, padding: int) -> np.ndarray:
-    """Gradient histograms and two planes of colour, ``(raw channels, rows, cols)``."""
-    gradients = gradient_histograms(
-        image, CELL, _ORIENTATIONS, (padding, padding), _FLOOR
-    )
-    colour = np.zeros((2, *gradients.shape[1:]), dtype=np.float32)
-    if image.ndim == 3 and image.shape[2] == 3:
-        rows, cols = np.subtract(gradients.shape[1:], 2 * padding)
-        red, green, blue = np.moveaxis(resize(image, (rows, cols)), 2, 0)
-        opponents = np.array([red - green, (red + green) / 2 - blue])
-        inner = colour[:, padding : padding + rows, padding : padding + cols]
-        inner[:] = _COLOUR * 30 * np.tanh(opponents / 30)
-    return np.concatenate([gradients, colour])
-
-
-def describe(model: PoseModel, image: np.ndarray) -> np.ndarray:
-    """Reduced features, padded so that a template can be centred on every cell."""
-    raw = raw_features(image, model.templates.shape[-1] // 2)
-    raw -= model.feature_mean[:, np.newaxis, np.newaxis]
-    return np.tensordot(model.projection, raw, axes=1)
-
-
-def part_scores(model: PoseModel, features: np.ndarray) -> np.ndarray:
-    """Score each type of each part at each cell: ``(P, T, rows, cols)``."""
-    templates = model.templates
-    scores = score_templates(features, templates.reshape(-1, *templates.shape[2:]))
-    return scores.reshape(*templates.shape[:2], *scores.shape[1:])
-
-
-def best_placement(tree: Tree, scores: np.ndarray) -> tuple[float, Placements]:
-    """The best score on one level, and its placement. `scores` is overwritten."""
-    beliefs = pass_messages(tree, scores, [scores.shape[2:]], overwrite=True)
-    roots = root_scores(beliefs)
-    return float(roots.max()), best_matches(beliefs, roots.argmax())
+    # Quantiles 5, 50 and 95 of the training sizes, as shares and in pixels; or None.
+    usual: np.ndarray | None
 
 
 def _levels(
     model: PoseModel, search: Search, image: np.ndarray
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Yield the part scores of each level, and a cell's size there in pixels."""
+    """Yield each level's part scores, with its size's prior, and its cell in pixels."""
     length = max(image.shape[:2])
     least, greatest = np.multiply(search.shares, length)
-    if search.pixels is not None:
-        least = min(least, max(search.pixels[0], _USUAL_SHARES[0] * length))
-        greatest = max(greatest, min(search.pixels[1], _USUAL_SHARES[1] * length))
+    if search.usual is not None:
+        in_pixels = search.usual[1, ::2] * (1 / SIZE_MARGIN, SIZE_MARGIN)
+        least = min(least, max(in_pixels[0], PLAUSIBLE_SHARES[0] * length))
+        greatest = max(greatest, min(in_pixels[1], PLAUSIBLE_SHARES[1] * length))
     source, cells = image, search.resolution
     for scale in pyramid_scales(cells / greatest, cells / least, _LEVELS_PER_OCTAVE):
         rows, cols = scaled_shape(image.shape, scale)
@@ -97,26 +53,77 @@ def _levels(
         if source is image and scale * CELL < 0.5:  # spares a large image more passes
             source = resized
         scores = part_scores(model, describe(model, resized))
+        prior = _size_prior(cells / scale, length, search.usual)
+        scores[model.tree.order[0]] += len(scores) * prior
         yield scores, np.divide(image.shape[:2], (rows, cols))
 
 
-def find_pose(model: PoseModel, search: Search, image: np.ndarray) -> np.ndarray:
-    """The joints ``(J, 2)`` of the best match."""
-    found = []
+def _size_prior(size: float, length: int, usual: np.ndarray | None) -> float:
+    """Favour large sizes, and those like the training ones as a share or in pixels."""
+    prior = _OCTAVE_BONUS * np.log2(size / length)
+    if usual is None:
+        return prior
+    low, middle, high = np.log2(usual).T
+    spreads = np.maximum((high - low) / 3.3, _LEAST_SPREAD)  # 3.3 deviations hold 90%
+    surprises = ((np.log2([size / length, size]) - middle) / spreads) ** 2 / 2
+    return prior - _UNUSUAL_SIZE_COST * np.log1p(surprises.min())
+
+
+def _level_matches(
+    model: PoseModel, search: Search, image: np.ndarray
+) -> tuple[np.ndarray, ...]:
+    """The score a part, the joints and the size of each level's best match."""
+    matches = []
     for scores, step in _levels(model, search, image):
-        score, placement = best_placement(model.tree, scores)
-        found.append((score, (placement.cells[0] + 0.5) * step - 0.5))
-    return max(found, key=lambda match: match[0])[1][: search.n_joints]
+        score, (_, cells) = best_placement(model.tree, scores)
+        joints = (cells[: search.n_joints] + 0.5) * step - 0.5
+        matches.append((score / len(cells), joints, search.resolution * step.max()))
+    return tuple(map(np.array, zip(*matches, strict=True)))
+
+
+def best_pose(model: PoseModel, search: Search, image: np.ndarray) -> np.ndarray:
+    """The joints ``(J, 2)`` of the best match."""
+    scores, poses, _ = _level_matches(model, search, image)
+    return poses[scores.argmax()]
+
+
+def refined_pose(
+    model: PoseModel, search: Search, mirror_order: np.ndarray | None, image: np.ndarray
+) -> np.ndarray:
+    """Let the matches of the best subject, at all sizes and mirrored, vote on it."""
+    scores, poses, sizes = _level_matches(model, search, image)
+    if mirror_order is not None:
+        mirror = np.ascontiguousarray(image[:, ::-1])
+        more_scores, mirrored, _ = _level_matches(model, search, mirror)
+        mirrored = mirrored[:, mirror_order] * (1, -1) + (0, image.shape[1] - 1)
+        scores, poses = np.append(scores, more_scores), np.vstack([poses, mirrored])
+    best = scores.argmax()
+    size = sizes[best % len(sizes)]
+    gaps = np.linalg.norm(poses[:, np.newaxis] - poses, axis=3) / size
+    weights = np.exp((scores - scores[best]) / _VOTE_TEMPERATURE)
+    weights *= np.median(gaps[best], axis=1) < _SAME_SUBJECT
+    support = weights[:, np.newaxis] * np.exp(-0.5 * (gaps / _SAME_PLACE) ** 2)
+    votes = support[support.sum(axis=1).argmax(axis=0), :, np.arange(search.n_joints)]
+    return np.einsum("jk,kjx->jx", votes / votes.sum(axis=1, keepdims=True), poses)
 
 
 def sample_poses(
-    model: PoseModel, search: Search, image: np.ndarray, n_samples: int, seed: int
+    model: PoseModel,
+    search: Search,
+    temperature: float,
+    image: np.ndarray,
+    n_samples: int,
+    seed: int,
 ) -> np.ndarray:
     """Draw joints ``(n_samples, J, 2)`` from the posterior over all levels."""
     levels, steps = zip(*_levels(model, search, image), strict=True)
     scores = np.dstack([level.reshape(*level.shape[:2], -1) for level in levels])
-    shapes = [level.shape[2:] for level in levels]
-    beliefs = pass_messages(model.tree, scores, shapes, total=True, overwrite=True)
+    shapes, gain = [level.shape[2:] for level in levels], np.float32(1 / temperature)
+    scores *= gain
+    tree = model.tree._replace(
+        stiffness=gain * model.tree.stiffness, affinity=gain * model.tree.affinity
+    )
+    beliefs = pass_messages(tree, scores, shapes, total=True, overwrite=True)
     drawn = sample_matches(beliefs, n_samples, np.random.RandomState(seed))
     cells = drawn.cells[:, : search.n_joints]
     return (cells + 0.5) * np.array(steps)[drawn.levels, np.newaxis] - 0.5

@@ -12,23 +12,30 @@ from tqdm.auto import tqdm
 
 from .._core import parallel_map
 from .._parts._templates import windows_at
-from ._inference import Placements, make_tree
+from ._inference import Tree, make_tree
 from ._pose_parts import Layout, lay_out_parts, learn_springs, learn_types
-from ._pose_search import PoseModel, best_placement, describe, part_scores, raw_features
+from ._pose_templates import (
+    PoseModel,
+    best_placement,
+    describe,
+    part_scores,
+    raw_features,
+)
 from ._pose_views import Tile, View, random_view, subject_view, turn_matrix
 
-_CHANNELS = 18
-_VIEWS_PER_STEP = 16
-_STATISTICS_VIEWS = 64
+_CHANNELS = 18  # principal axes kept of a cell's features
+_STATISTICS_VIEWS, _WINDOWS_PER_VIEW = 64, 200
+_RIDGE = 2.0  # added to the windows' covariance, in units of its mean variance
+
 _ZOOM_JITTER = 0.2  # octaves
 _RIVAL_ZOOM = (-0.8, 1.0)  # octaves
-_RIVAL_SHARE = 0.5
+_RIVAL_SHARE = 0.5  # of the lessons
+
 _NEAR, _FAR = 1.2, 3.6  # cells of error at which a part's loss starts, and is whole
-_RIDGE = 1.0
-_TEMPLATE_RATE = 0.02
-_AFFINITY_RATE = 0.02
-_STIFFNESS_RATE = 0.02
-_DECAY = 0.1
+_SLACK = 0.8  # cells by which a part of the true placement may miss its mark
+
+_VIEWS_PER_STEP = 16
+_TEMPLATE_RATE, _AFFINITY_RATE, _STIFFNESS_RATE = 0.11, 0.02, 0.02
 _STIFFNESS_RANGE = (0.01, 2.0)
 
 
@@ -41,6 +48,9 @@ class Lesson(NamedTuple):
     shift: np.ndarray
     rival: Tile | None
     rival_zoom: float
+
+    def view(self) -> View:
+        return subject_view(self.tile, self.matrix, self.order, self.shift)
 
 
 class Evidence(NamedTuple):
@@ -89,7 +99,7 @@ def train(
     rng: np.random.RandomState,
     n_jobs: int | None,
     verbose: bool,
-) -> tuple[PoseModel, Layout]:
+) -> PoseModel:
     """Learn the types from all `lessons`, and the weights from the first `n_views`."""
     poses = np.array(
         [one.tile.joints[one.order] @ one.matrix.T / one.tile.step for one in lessons]
@@ -117,14 +127,14 @@ def train(
             bar.update(len(pairs))
     for average, values in zip(averages, weights, strict=True):
         values[:] = average
-    return model, layout
+    return model
 
 
 def _feature_statistics(
     lessons: list[Lesson], side: int, rng: np.random.RandomState
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The principal axes and mean of a cell, and the inverse covariance of a window."""
-    views = (subject_view(*lesson[:4]) for lesson in lessons[:_STATISTICS_VIEWS])
+    views = (lesson.view() for lesson in lessons[:_STATISTICS_VIEWS])
     maps = [raw_features(view.image, 0) for view in views]
     cells = np.hstack([raw.reshape(len(raw), -1) for raw in maps])
     mean = cells.mean(axis=1, dtype=np.float64).astype(np.float32)
@@ -134,8 +144,12 @@ def _feature_statistics(
     windows = []
     for raw in maps:
         features = np.tensordot(projection, raw - mean[:, None, None], axes=1)
-        corners = rng.randint(np.subtract(raw.shape[1:], side - 1), size=(200, 2))
-        windows.append(windows_at(features, corners, (side, side)).reshape(200, -1))
+        corners = rng.randint(
+            np.subtract(raw.shape[1:], side - 1), size=(_WINDOWS_PER_VIEW, 2)
+        )
+        windows.append(
+            windows_at(features, corners, (side, side)).reshape(len(corners), -1)
+        )
     rows = np.vstack(windows)
     covariance = (rows.T @ rows).astype(np.float64) / len(rows)
     ridge = _RIDGE * covariance.diagonal().mean() + 1e-5
@@ -148,66 +162,61 @@ def _feature_statistics(
 def _compare(
     model: PoseModel, layout: Layout, lesson: Lesson, types: np.ndarray
 ) -> tuple[Evidence, Evidence]:
-    """Return the true placement, and the one that most violates its margin."""
-    view = subject_view(*lesson[:4])
+    """Return the true placement, and the worst violator of its margin."""
+    view = lesson.view()
     features = describe(model, view.image)
-    scores = part_scores(model, features)
-    truth = _true_placement(model, scores, layout.place(view.joints), types)
-    score, wrong = _worst_violation(model, layout, view, features, scores, 1.0)
-    if lesson.rival is not None:
-        matrix = lesson.rival_zoom * lesson.matrix
-        view = random_view(lesson.rival, matrix, lesson.order, lesson.shift)
-        others = describe(model, view.image)
-        rival_score, rival = _worst_violation(
-            model, layout, view, others, part_scores(model, others), lesson.rival_zoom
-        )
-        marked = ~np.isnan(layout.place(lesson.tile.joints[lesson.order])[:, 0])
-        if rival_score + (0 if len(view.joints) else marked.sum()) > score:
-            wrong = rival
-    return _evidence(model, features, truth), wrong
+    scores, parts = part_scores(model, features), layout.place(view.joints)
+    errors = _errors(parts, scores.shape[2:])
+    truth = _evidence(
+        model, features, *_true_placement(model.tree, scores, errors, types)
+    )
+    score, wrong = best_placement(model.tree, scores + _losses(errors))
+    if lesson.rival is None:
+        return truth, _evidence(model, features, *wrong)
+
+    matrix = lesson.rival_zoom * lesson.matrix
+    view = random_view(lesson.rival, matrix, lesson.order, lesson.shift)
+    others = describe(model, view.image)
+    scores = part_scores(model, others)
+    if len(view.joints):
+        errors = _errors(layout.place(view.joints), scores.shape[2:])
+        scores += _losses(errors / np.float32(lesson.rival_zoom))
+    else:
+        scores[~np.isnan(parts[:, 0])] += 1
+    rival_score, rival = best_placement(model.tree, scores)
+    if rival_score > score:
+        return truth, _evidence(model, others, *rival)
+    return truth, _evidence(model, features, *wrong)
+
+
+def _errors(parts: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Each cell's distance ``(P, 1, rows, cols)`` from each part; 0 if unmarked."""
+    down = (np.arange(shape[0]) + 0.5 - parts[:, :1]).astype(np.float32)
+    across = (np.arange(shape[1]) + 0.5 - parts[:, 1:]).astype(np.float32)
+    down, across = np.nan_to_num(down) ** 2, np.nan_to_num(across) ** 2
+    return np.sqrt(down[:, :, np.newaxis] + across[:, np.newaxis])[:, np.newaxis]
+
+
+def _losses(errors: np.ndarray) -> np.ndarray:
+    return np.clip((errors - _NEAR) / (_FAR - _NEAR), 0, 1)
 
 
 def _true_placement(
-    model: PoseModel, scores: np.ndarray, parts: np.ndarray, types: np.ndarray
-) -> Placements:
-    """The marked cells and types, with what is unmarked where it scores best."""
-    marked = ~np.isnan(parts[:, 0])
-    cells = np.nan_to_num(parts).astype(np.int64)
-    if marked.all():
-        return Placements(np.zeros(1), types[np.newaxis], cells[np.newaxis])
-    allowed = scores.copy()
-    allowed[marked] = -np.inf
-    for part in np.flatnonzero(marked):
-        kinds = slice(None) if types[part] < 0 else types[part]
-        allowed[part, kinds, *cells[part]] = scores[part, kinds, *cells[part]]
-    return best_placement(model.tree, allowed)[1]
-
-
-def _worst_violation(
-    model: PoseModel,
-    layout: Layout,
-    view: View,
-    features: np.ndarray,
-    scores: np.ndarray,
-    zoom: float,
-) -> tuple[float, Evidence]:
-    """The placement with the most score plus loss; `scores` is overwritten."""
-    if len(view.joints):
-        parts = (layout.place(view.joints) - 0.5).astype(np.float32)
-        down = np.arange(scores.shape[2], dtype=np.float32) - parts[:, :1]
-        across = np.arange(scores.shape[3], dtype=np.float32) - parts[:, 1:]
-        errors = np.sqrt(down[:, :, np.newaxis] ** 2 + across[:, np.newaxis] ** 2)
-        losses = np.fmax((errors / zoom - _NEAR) / (_FAR - _NEAR), 0)  # 0 if unmarked
-        scores += np.minimum(losses, 1)[:, np.newaxis]
-    score, placement = best_placement(model.tree, scores)
-    return score, _evidence(model, features, placement)
+    tree: Tree, scores: np.ndarray, errors: np.ndarray, types: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The best placement with the marked types, on or next to the marked cells."""
+    allowed = np.where(errors > _SLACK, -np.inf, scores)
+    is_other = np.arange(scores.shape[1]) != types[:, np.newaxis]
+    allowed[is_other & (types >= 0)[:, np.newaxis]] = -np.inf
+    return best_placement(tree, allowed)[1]
 
 
 def _evidence(
-    model: PoseModel, features: np.ndarray, placement: Placements
+    model: PoseModel, features: np.ndarray, types: np.ndarray, cells: np.ndarray
 ) -> Evidence:
-    windows = windows_at(features, placement.cells[0], model.templates.shape[-2:])
-    return Evidence(placement.states[0], placement.cells[0], windows)
+    return Evidence(
+        types, cells, windows_at(features, cells, model.templates.shape[-2:])
+    )
 
 
 def _descend(

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from .._core import kernel, resize, resize_points, scaled_shape
-from ._pose_search import CELL
+from ._pose_templates import CELL
 
 _KEPT_DETAIL = 1.3  # tiles are kept this much sharper than the model sees them
-_CONTEXT = 24  # cells kept around the subject
+_CONTEXT = 16  # cells kept around the subject
 _MARGIN = 9  # cells seen around the subject
 _WINDOW = 44  # cells across a view that is not centred on the subject
 _TILE = 64  # cells across a tile of background

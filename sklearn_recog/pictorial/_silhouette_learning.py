@@ -21,13 +21,15 @@ class Measures(NamedTuple):
     dark: bool
     root_area: float
     overhang: float  # how far the joints reach beyond the blob, in pixels
-    profiles: np.ndarray  # (limbs, 3, across): before, along and after each; or NaN
+    # (limbs, 5, across), or NaN: across each limb before, on and after it; then along
+    # it, outwards through its first and its second joint.
+    profiles: np.ndarray
 
 
 def measure(
     image: np.ndarray, joints: np.ndarray, size: float, edges: np.ndarray
 ) -> Measures:
-    """Read the mask across each limb, and just beyond its two ends."""
+    """Read the mask across each limb, and at its two ends."""
     vectors = limb_vectors(joints, edges)[:, np.newaxis]
     marked = ~np.isnan(vectors[:, 0, 0])
     vectors, starts = vectors[marked], joints[edges[marked, :1]]
@@ -35,17 +37,18 @@ def measure(
     beyond, along = BORDER * size / 2 * units, starts + _ALONG[:, np.newaxis] * vectors
     stations = np.hstack([starts - beyond, along, starts + vectors + beyond])
     sideways = size * _ACROSS[:, np.newaxis] * units[..., np.newaxis, ::-1] * (1, -1)
-    points = np.moveaxis(stations[:, :, np.newaxis] + sideways, 3, 0)
+    outwards = size * _ACROSS[:, np.newaxis] * units
+    tips = np.stack([starts - outwards, starts + vectors + outwards], axis=1)
+    points = np.moveaxis(np.hstack([stations[:, :, np.newaxis] + sideways, tips]), 3, 0)
 
     mask = to_mask(image, dark=False)
     on_limbs = map_coordinates(mask, np.moveaxis(along, 2, 0), order=0, mode="nearest")
     dark = bool(on_limbs.mean() < mask.mean())
     mask = to_mask(image, dark) if dark else mask
     values = map_coordinates(mask, points, order=0)
-    profiles = np.full((len(edges), 3, len(_ACROSS)), np.nan)
-    profiles[marked] = np.stack(
-        [values[:, 0], values[:, 1:-1].mean(1), values[:, -1]], 1
-    )
+    profiles = np.full((len(edges), 5, len(_ACROSS)), np.nan)
+    on_limb = values[:, 1 : 1 + len(_ALONG)].mean(axis=1, keepdims=True)
+    profiles[marked] = np.hstack([values[:, :1], on_limb, values[:, -3:]])
     low, high, root_area = find_blob(mask)
     overhang = np.nanmax([low - joints, joints - high])
     return Measures(dark, root_area, overhang, profiles)
@@ -55,7 +58,7 @@ def learn_rectangles(profiles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return each limb's width, and the fills of its centre, sides, start and end."""
     widths, fills = [], []
     distances, middle = abs(_ACROSS), len(_ACROSS) // 2
-    for before, along, after in profiles:
+    for before, along, after, *_ in profiles:
         emptier = np.minimum(along, along[::-1])[middle:]
         is_outside = emptier <= (emptier[0] + emptier.min()) / 2
         half = distances[middle + max(is_outside.argmax(), 1)]
@@ -65,6 +68,13 @@ def learn_rectangles(profiles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         widths.append(2 * half - (_ACROSS[1] - _ACROSS[0]))
         fills.append([region.mean() for region in regions])
     return np.array(widths), np.clip(fills, 1 - _SUREST_FILL, _SUREST_FILL)
+
+
+def learn_caps(profiles: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """How far the subject reaches past each limb's two joints, if it ends there."""
+    outwards = profiles[:, 3:, len(_ACROSS) // 2 :]
+    reaches = _ACROSS[len(_ACROSS) // 2 + (outwards < 0.5).argmax(axis=2)]
+    return np.where(np.bincount(edges.ravel())[edges] == 1, reaches, 0)
 
 
 def link_limbs(edges: np.ndarray, lengths: np.ndarray) -> np.ndarray:

@@ -21,6 +21,7 @@ from ._silhouette_frame import Frame, frame_subject, to_mask
 from ._silhouette_learning import (
     Measures,
     learn_angles,
+    learn_caps,
     learn_rectangles,
     link_limbs,
     measure,
@@ -53,16 +54,17 @@ class SilhouettePoseEstimator(BasePoseEstimator):
         The joints that swap in a mirror, such as the two wrists. If given, even
         empty, lengths and angles are also learned from the mirrored poses.
     n_orientations : int, default=24
-        Orientations of a limb around the full circle, from 4 to 72.
+        Orientations of a limb around the full circle, from 4 to 48.
     n_lengths : int, default=2
-        Foreshortenings of a limb, from 1 to 5.
+        Foreshortenings of a limb, from 1 to 4.
     resolution : int, default=24
-        Cells of the search grid across a subject, from 8 to 64.
+        Cells of the search grid across a subject, from 8 to 48.
     n_candidates : int, default=200
-        Samples that `predict` ranks. With 0 it gives the plain best match.
+        Samples that `predict` ranks, at most 100,000.
+        With 0 it gives the plain best match.
     graft : bool, default=True
         Let the best sample take over any limb or branch of another that improves it.
-    temperature : float, default=2.0
+    temperature : float, default=1.0
         The log likelihood is divided by this; higher gives more varied samples.
     random_state : int, RandomState or None, default=None
         Fixes the samples.
@@ -83,12 +85,16 @@ class SilhouettePoseEstimator(BasePoseEstimator):
         The limbs, each as parent and child joint.
     parents_ : ndarray of shape (J,)
         Each joint's parent, -1 at the root.
+    mirror_order_ : ndarray of shape (J,) or None
+        The joint that each becomes in a mirror.
     limb_parents_ : ndarray of shape (J - 1,)
         Each limb's parent, -1 at the root.
     lengths_ : ndarray of shape (J - 1, n_lengths)
         The limbs' lengths, as shares of the subject's size.
     widths_ : ndarray of shape (J - 1,)
         Their widths, likewise.
+    caps_ : ndarray of shape (J - 1, 2)
+        How far the subject reaches past a limb's two joints, where it ends; likewise.
     fills_ : ndarray of shape (J - 1, 4)
         The chance of subject in a limb's centre, at its sides, before and after it.
     mean_angles_, concentrations_ : ndarray of shape (J - 1,)
@@ -124,9 +130,9 @@ class SilhouettePoseEstimator(BasePoseEstimator):
 
     _parameter_constraints = {
         **BasePoseEstimator._parameter_constraints,
-        "n_orientations": [Interval(Integral, 4, 72, closed="both")],
-        "n_lengths": [Interval(Integral, 1, 5, closed="both")],
-        "resolution": [Interval(Integral, 8, 64, closed="both")],
+        "n_orientations": [Interval(Integral, 4, 48, closed="both")],
+        "n_lengths": [Interval(Integral, 1, 4, closed="both")],
+        "resolution": [Interval(Integral, 8, 48, closed="both")],
         "n_candidates": [Interval(Integral, 0, MAX_SAMPLES, closed="both")],
         "graft": ["boolean"],
         "temperature": [Interval(Real, 1e-3, 1e3, closed="both")],
@@ -143,7 +149,7 @@ class SilhouettePoseEstimator(BasePoseEstimator):
         resolution: int = 24,
         n_candidates: int = 200,
         graft: bool = True,
-        temperature: float = 2.0,
+        temperature: float = 1.0,
         random_state: Any = None,
         image_shape: Any = None,
         data_range: Any = None,
@@ -182,19 +188,20 @@ class SilhouettePoseEstimator(BasePoseEstimator):
             The fitted estimator.
         """
         batch, joints, sizes = self._fit_skeleton(X, y)
-        mirror_order = self._mirror_order()
         found = batch.map_sources(partial(_measure, self.skeleton_), joints, sizes)
         dark, root_areas, overhangs, profiles = map(np.array, zip(*found, strict=True))
         self.dark_subject_ = bool(dark.mean() > 0.5)
         self.size_per_root_area_ = float(np.median(sizes / root_areas))
         overhang = np.quantile(overhangs / sizes, 0.95)
         self.margin_ = float(np.clip(overhang, *_MARGINS))
-        self.widths_, self.fills_ = learn_rectangles(np.nanmean(profiles, axis=0))
+        profiles = np.nanmean(profiles, axis=0)
+        self.widths_, self.fills_ = learn_rectangles(profiles)
+        self.caps_ = learn_caps(profiles, self.skeleton_)
 
         # Measured as in prediction, lengths also take up the error in the size.
         poses = joints / (self.size_per_root_area_ * root_areas[:, None, None])
-        if mirror_order is not None:
-            poses = np.vstack([poses, poses[:, mirror_order] * (1, -1)])
+        if self.mirror_order_ is not None:
+            poses = np.vstack([poses, poses[:, self.mirror_order_] * (1, -1)])
         vectors = limb_vectors(poses, self.skeleton_)
         shares = (np.arange(self.n_lengths) + 0.5) / self.n_lengths
         self.lengths_ = np.nanquantile(
@@ -229,7 +236,8 @@ class SilhouettePoseEstimator(BasePoseEstimator):
         limbs = self._limbs()
         if self.n_candidates == 0:
             return partial(self._best_match, limbs)
-        return partial(self._best_candidate, limbs, make_stamps(limbs))
+        stamps = make_stamps(limbs, self.resolution * self.caps_)
+        return partial(self._best_candidate, limbs, stamps)
 
     def _sampler(self) -> Callable[..., np.ndarray]:
         return partial(self._sample, self._limbs())

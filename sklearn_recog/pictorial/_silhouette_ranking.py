@@ -24,16 +24,18 @@ class Stamps(NamedTuple):
     bounds: np.ndarray  # (L * T + 1,)
 
 
-def make_stamps(limbs: Limbs) -> Stamps:
-    """List the samples under each limb's rectangle."""
+def make_stamps(limbs: Limbs, caps: np.ndarray) -> Stamps:
+    """List the samples under each rectangle and the round `caps` ``(L, 2)`` on it."""
     points, counts = [], [np.zeros(1, dtype=np.int64)]
-    for vectors, width in zip(limbs.vectors, limbs.widths, strict=True):
+    caps, widths = caps.clip(1e-6), limbs.widths.clip(1 / FINE)
+    for vectors, width, (first, last) in zip(limbs.vectors, widths, caps, strict=True):
         lengths = np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-6)
-        radius = int(FINE * (np.hypot(lengths.max(), width) / 2 + 1))
+        radius = int(FINE * (np.hypot(lengths.max(), width) / 2 + max(first, last) + 1))
         samples = np.argwhere(np.ones((2 * radius + 1,) * 2)) - radius
         places, units = (samples.T + 0.5) / FINE - 0.5, vectors / lengths
         along, across = units @ places, units[:, ::-1] * (1, -1) @ places
-        inside = (abs(along) <= lengths / 2) & (abs(across) <= max(width, 1 / FINE) / 2)
+        past = (abs(along) - lengths / 2).clip(0) / np.where(along < 0, first, last)
+        inside = past**2 + (2 * across / width) ** 2 <= 1
         points.append(samples[inside.nonzero()[1]])
         counts.append(inside.sum(axis=1))
     return Stamps(np.vstack(points), np.cumsum(np.concatenate(counts)))

@@ -97,7 +97,9 @@ def pass_messages(
     """
     shapes = np.array(shapes, dtype=np.int64).reshape(-1, 2)
     starts = np.concatenate([[0], np.cumsum(shapes.prod(axis=1))])
-    subtrees = np.require(scores if overwrite else scores.copy(), np.float32, "CW")
+    subtrees = np.require(
+        scores if overwrite else scores.copy(), np.float32, ["C", "W"]
+    )
     subtrees = subtrees.reshape(*tree.stiffness.shape[:2], starts[-1])
     peaks = np.zeros((*subtrees.shape[:2], len(shapes)), dtype=np.float32)
     beliefs = Beliefs(tree, subtrees, peaks, shapes, starts, total)

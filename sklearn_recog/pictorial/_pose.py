@@ -19,6 +19,7 @@ from ._pose_search import (
     refined_pose,
     sample_poses,
 )
+from ._pose_skeleton import faces_any_way
 from ._pose_templates import PoseModel
 from ._pose_training import plan_lessons, train
 from ._pose_views import Tile, cut_tiles
@@ -51,16 +52,17 @@ class PoseEstimator(BasePoseEstimator):
     mirror_pairs : array-like of shape (k, 2), default=None
         The joints that swap in a mirror, such as the two wrists. If given, even
         empty, training also uses mirror images.
-    n_types : int, default=6
-        Types of each part, at most 32. Subjects that face every way need more.
+    n_types : int or "auto", default="auto"
+        Types of each part, at most 32. "auto" is 6, or 12 if the images are turned
+        by more than 90 degrees.
     resolution : int or "auto", default="auto"
         Cells of the gradient grid across a subject, from 4 to 100. "auto" is 30, or
         less if that would leave a cell under 3 pixels.
     part_size : int, default=5
         Cells across a template: odd, from 3 to 11.
-    max_rotation : float, default=20.0
-        Training turns the images by up to this many degrees either way. Use 180 for
-        animals filmed from above.
+    max_rotation : float or "auto", default="auto"
+        Training turns the images by up to this many degrees either way. "auto" is 20,
+        or 180 if the subjects face every way, as animals filmed from above do.
     size_range : (float, float) or "auto", default="auto"
         The least and greatest size of subject to look for, as shares of the image's
         longer side. "auto" covers the training subjects' sizes, both as shares and
@@ -99,10 +101,8 @@ class PoseEstimator(BasePoseEstimator):
         Each joint's parent, -1 at the root.
     mirror_order_ : ndarray of shape (J,) or None
         The joint that each becomes in a mirror.
-    resolution_ : int
-        Cells across a subject.
-    n_epochs_ : int
-        Views taken of each image.
+    n_types_, resolution_, max_rotation_, n_epochs_ : int or float
+        These parameters, with "auto" resolved.
     size_range_ : (float, float)
         The sizes searched, as shares of the longer side.
     usual_sizes_ : ndarray of shape (2, 3) or None
@@ -145,12 +145,12 @@ class PoseEstimator(BasePoseEstimator):
 
     _parameter_constraints = {
         **BasePoseEstimator._parameter_constraints,
-        "n_types": [Interval(Integral, 1, 32, closed="both")],
+        "n_types": [Interval(Integral, 1, 32, closed="both"), StrOptions({"auto"})],
         "resolution": [Interval(Integral, 4, 100, closed="both"), StrOptions({"auto"})],
         "part_size": [Options(Integral, {3, 5, 7, 9, 11})],
-        "max_rotation": [Interval(Real, 0, 180, closed="both")],
+        "max_rotation": [Interval(Real, 0, 180, closed="both"), StrOptions({"auto"})],
         "size_range": ["array-like", StrOptions({"auto"})],
-        "negatives": "no_validation",
+        "negatives": [object],
         "alpha": [Interval(Real, 0, None, closed="left")],
         "n_epochs": [
             Interval(Integral, 1, 10_000, closed="both"),
@@ -166,10 +166,10 @@ class PoseEstimator(BasePoseEstimator):
         *,
         skeleton: Any = None,
         mirror_pairs: Any = None,
-        n_types: int = 6,
+        n_types: Any = "auto",
         resolution: Any = "auto",
         part_size: int = 5,
-        max_rotation: float = 20.0,
+        max_rotation: Any = "auto",
         size_range: Any = "auto",
         negatives: Any = None,
         alpha: float = 0.01,
@@ -219,7 +219,7 @@ class PoseEstimator(BasePoseEstimator):
         """
         batch, joints, sizes = self._fit_skeleton(X, y)
         rng = np.random.RandomState(self._seed_)
-        self._resolve_auto(sizes)
+        self._resolve_auto(joints, sizes)
         if not isinstance(self.size_range, str):
             self.size_range_, self.usual_sizes_ = (
                 _check_size_range(self.size_range),
@@ -241,7 +241,7 @@ class PoseEstimator(BasePoseEstimator):
             tiles,
             self._negative_tiles(rng),
             max(n_views, POSES_FOR_TYPES),
-            np.radians(self.max_rotation),
+            np.radians(self.max_rotation_),
             self.mirror_order_,
             rng,
         )
@@ -249,7 +249,7 @@ class PoseEstimator(BasePoseEstimator):
             lessons,
             n_views,
             self.parents_,
-            self.n_types,
+            self.n_types_,
             self.part_size,
             self.alpha,
             rng,
@@ -261,7 +261,12 @@ class PoseEstimator(BasePoseEstimator):
         self.stiffness_, self.affinity_ = tree.stiffness, tree.affinity
         return self
 
-    def _resolve_auto(self, sizes: np.ndarray) -> None:
+    def _resolve_auto(self, joints: np.ndarray, sizes: np.ndarray) -> None:
+        self.max_rotation_, self.n_types_ = self.max_rotation, self.n_types
+        if self.max_rotation == "auto":
+            self.max_rotation_ = 180 if faces_any_way(joints, self.skeleton_) else 20
+        if self.n_types == "auto":
+            self.n_types_ = 12 if self.max_rotation_ > 90 else 6
         self.resolution_, self.n_epochs_ = self.resolution, self.n_epochs
         if self.resolution == "auto":
             cells = round(np.median(sizes) / _PIXELS_PER_CELL)
@@ -271,7 +276,7 @@ class PoseEstimator(BasePoseEstimator):
 
     def _check_cost(self, share: float, joints: np.ndarray, sizes: np.ndarray) -> None:
         poses = joints * self.resolution_ / sizes[:, np.newaxis, np.newaxis]
-        n_templates = self.n_types * len(lay_out_parts(poses, self.parents_).parents)
+        n_templates = self.n_types_ * len(lay_out_parts(poses, self.parents_).parents)
         n_scores = n_templates * (self.resolution_ / share) ** 2
         if n_scores > _MOST_SCORES:
             raise ValueError(

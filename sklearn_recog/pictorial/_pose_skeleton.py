@@ -6,6 +6,7 @@ from ._tree import spanning_parents
 
 # Foreshortening only shortens limbs, so the longer ones tell the size best.
 _UNFORESHORTENED = 0.75
+_SCATTERED = 0.5  # the mean of unit vectors is shorter than this if they go every way
 
 
 def extents(joints: np.ndarray) -> np.ndarray:
@@ -41,6 +42,14 @@ def learn_skeleton(joints: np.ndarray) -> np.ndarray:
             sizes = subject_sizes(joints, skeleton_edges(parents))
             poses = joints / sizes[:, np.newaxis, np.newaxis]
     return parents
+
+
+def faces_any_way(joints: np.ndarray, edges: np.ndarray) -> bool:
+    """Whether no limb keeps to one direction, or to one axis, across the poses."""
+    vectors = limb_vectors(joints, edges)
+    directions = np.exp(1j * np.arctan2(vectors[..., 1], vectors[..., 0]))
+    resultants = np.nanmean([directions, directions**2], axis=1)
+    return bool(abs(resultants).max() < _SCATTERED)
 
 
 def subject_sizes(joints: np.ndarray, edges: np.ndarray) -> np.ndarray:

@@ -9,7 +9,9 @@ from scipy import ndimage
 from .._core import resize, scaled_shape
 
 FINE = 2  # samples across a cell, for the fit of a whole silhouette
-_LONGEST_SIDE = 512  # at which the subject is looked for
+# The most pixels along the image when finding the subject, and along its surroundings
+# when measuring it.
+_FINDING_SIDE, _MEASURING_SIDE = 1024, 256
 _SPECK = 0.03  # of the largest blob's area; smaller blobs are noise
 _MOST_SIZES = 3  # that fit across a subject's box, however thin it is
 
@@ -41,8 +43,20 @@ def to_mask(image: np.ndarray, dark: bool) -> np.ndarray:
 
 
 def find_blob(mask: np.ndarray) -> Blob:
+    """Find the subject, then measure it at a scale that suits its own size."""
+    blob = _largest_blob(mask, _FINDING_SIDE)
+    if max(mask.shape) <= _MEASURING_SIDE:
+        return blob
+    margin = (blob.high - blob.low).max() / 2
+    top, left = corner = (blob.low - margin).clip(0).astype(int)
+    bottom, right = np.ceil(blob.high + margin).astype(int)
+    low, high, root_area = _largest_blob(mask[top:bottom, left:right], _MEASURING_SIDE)
+    return Blob(low + corner, high + corner, root_area)
+
+
+def _largest_blob(mask: np.ndarray, longest_side: int) -> Blob:
     """The largest blob with the fair-sized ones near it, or else the whole image."""
-    factor = min(1, _LONGEST_SIDE / max(mask.shape))
+    factor = min(1, longest_side / max(mask.shape))
     small = resize(mask, scaled_shape(mask.shape, factor))
     steps = np.divide(mask.shape, small.shape)
     labels, n_blobs = ndimage.label(ndimage.gaussian_filter(small, 1) > 0.5)

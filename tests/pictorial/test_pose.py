@@ -9,7 +9,7 @@ from sklearn_recog import PoseEstimator
 from sklearn_recog.datasets import load_parse, make_part_scenes, make_silhouettes
 from sklearn_recog.metrics import pck_score
 from sklearn_recog.pictorial._pose_parts import lay_out_parts
-from sklearn_recog.pictorial._pose_skeleton import subject_sizes
+from sklearn_recog.pictorial._pose_skeleton import faces_any_way, subject_sizes
 from sklearn_recog.pictorial._pose_views import (
     _warp,
     cut_tiles,
@@ -60,6 +60,21 @@ def test_mirror_pairs_teach_the_other_direction():
     model = quick(mirror_pairs=[(0, 1)], n_epochs=20).fit(X, Y)
     mirrored = TRUTH[:, [1, 0, 2, 3]] * (1, -1) + (0, QUERIES.shape[2] - 1)
     assert model.score(QUERIES[..., ::-1], mirrored) > 0.8
+
+
+def test_subjects_that_face_every_way_are_turned_fully(model):
+    turned = [np.rot90(image, index % 4) for index, image in enumerate(X)]
+    joints = Y.copy()
+    for index, image in enumerate(X):
+        for turn in range(index % 4):
+            width = np.rot90(image, turn).shape[1]
+            joints[index] = joints[index, :, ::-1] * (-1, 1) + (width - 1, 0)
+    free = PoseEstimator(n_epochs=20, random_state=0).fit(turned, joints)
+    assert (model.max_rotation_, free.max_rotation_, free.n_types_) == (20, 180, 12)
+    assert free.score(QUERIES, TRUTH) > 0.7
+    # Facing left or right is not facing every way.
+    sideways = np.vstack([Y, Y * (1, -1)])
+    assert not faces_any_way(sideways, np.array([(0, 1)]))
 
 
 def test_samples_spread_with_the_temperature(model):

@@ -46,6 +46,11 @@ def test_a_large_subject_in_a_larger_frame(plain):
     assert plain.score(masks, 3 * Y[:4] + 401) > 0.85
 
 
+def test_a_small_subject_in_a_wide_frame(plain):
+    masks = [np.pad(mask, [(0, 300), (4000, 0)]) for mask in X[:4]]
+    assert plain.score(masks, Y[:4] + np.array([0, 4000])) > 0.85
+
+
 def test_unmarked_joints_and_mirroring():
     joints = Y[TRAIN].copy()
     joints[np.random.default_rng(0).random(joints.shape[:2]) < 0.2] = np.nan

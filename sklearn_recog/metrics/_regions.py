@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.stats import entropy
+from scipy.special import entr
 
 from .._core import per_image, read_label_maps
 
@@ -158,5 +158,9 @@ def _rand_index(table: Overlaps) -> float:
 
 
 def _variation(table: Overlaps) -> float:
-    margins = entropy(table.areas, base=2) + entropy(table.true_areas, base=2)
-    return max(2 * entropy(table.shared, base=2) - margins, 0.0)
+    margins = _bits(table.areas) + _bits(table.true_areas)
+    return max(2 * _bits(table.shared) - margins, 0.0)
+
+
+def _bits(counts: np.ndarray) -> float:
+    return entr(counts / counts.sum()).sum() / np.log(2)

@@ -178,7 +178,7 @@ class TemplateMatcher(
         """
         scores = self._scores(X)
         best = self.labels_[scores.argmax(axis=1)]
-        return with_rejects(best, ~scores.any(axis=1), self.reject_label_)
+        return with_rejects(best, scores.max(axis=1) == 0, self.reject_label_)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Measure the accuracy of `predict`.

@@ -23,8 +23,7 @@ _PLANE = ir.VectorType(ir.IntType(64), N_BYTES // 8)
 _ZEROS, _ONES = ir.Constant(_PLANE, [0] * 8), ir.Constant(_PLANE, [-1] * 8)
 
 
-@intrinsic
-def count_bits(
+def _count_bits(
     _: Any, bits: Any, base: Any, offsets: Any, initial: Any, planes: Any
 ) -> Any:
     """Count the set bits of ``bits[base + offset :][:64]`` over `offsets`, bit by bit.
@@ -34,6 +33,9 @@ def count_bits(
     `NOWHERE` reads. Call from a kernel, on contiguous arrays; nothing is checked.
     """
     return types.void(bits, types.int64, offsets, types.int64, planes), _generate
+
+
+count_bits: Any = intrinsic(_count_bits)
 
 
 def _generate(context: Any, builder: Any, signature: Any, values: Any) -> None:

@@ -19,7 +19,9 @@ _AUTO = StrOptions({"auto"})
 # "auto" lengths are 1.5 pixels, or this share of the templates' size if that is more.
 _LEAST_LENGTH, _RELATIVE_LENGTH = 1.5, 0.008
 # An "auto" edge is a step of this share of the templates' range of grey.
-_RELATIVE_STEP = 0.15
+_RELATIVE_STEP = 0.2
+# Images are read at this share of it, so that the edges outlast a loss of contrast.
+_FAINTER = 0.5
 
 
 @public
@@ -61,8 +63,9 @@ class HausdorffMatcher(TemplateMatcher):
     sigma : float or "auto", default="auto"
         Canny's blur, at most 100 pixels. "auto" is as for `max_distance`.
     edge_threshold : float or "auto", default="auto"
-        The step, in grey levels of 0-255, that starts a Canny edge; half of it
-        continues one. "auto" is 15% of the templates' median range.
+        The step, in grey levels of 0-255, that starts a Canny edge in a template. In
+        the images searched, half of it does. "auto" is 20% of the templates' median
+        range.
     max_points : int, default=1000
         The forward distance reads at most this many points of a template, a fixed
         sample. At most 20,000.
@@ -188,7 +191,7 @@ class HausdorffMatcher(TemplateMatcher):
         return np.array([share for _, share in self._batch(X).map(self._search)])
 
     def edge_maps(self, X: Any) -> np.ndarray:
-        """Find the edges that the search sees, to check `sigma` and `edge_threshold`.
+        """Find the edges that the search sees in images, to check the settings.
 
         Parameters
         ----------
@@ -220,11 +223,14 @@ class HausdorffMatcher(TemplateMatcher):
         ]
 
     def _edges(self, image: np.ndarray) -> np.ndarray:
-        return find_edges(image, self.edges, self.sigma_, self.edge_threshold_)
+        return find_edges(
+            image, self.edges, self.sigma_, _FAINTER * self.edge_threshold_
+        )
 
     def _edge_points(self, image: np.ndarray) -> np.ndarray:
+        edges = find_edges(image, self.edges, self.sigma_, self.edge_threshold_)
         # In a fixed random order, any leading run is a fair sample.
-        return np.random.RandomState(0).permutation(np.argwhere(self._edges(image)))
+        return np.random.RandomState(0).permutation(np.argwhere(edges))
 
     def _find(self, batch: Batch) -> Iterator[list[Match]]:
         return (matches for matches, _ in batch.map(self._search))

@@ -215,9 +215,9 @@ def measure(
                 tally[square] = 0
             total = 0.0
             for offset in offsets:
-                square = np.int64(squares[row * frame[3] + col + offset])
-                tally[min(square, bound + 1)] += 1
-                total += min(math.sqrt(square), cap)
+                read = int(squares[row * frame[3] + col + offset])
+                tally[min(read, bound + 1)] += 1
+                total += min(math.sqrt(read), cap)
             square, covered = 0, tally[0]
             while covered < rank:
                 square += 1

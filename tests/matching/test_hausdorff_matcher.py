@@ -36,6 +36,11 @@ def test_partly_hidden_copy_is_at_its_exact_place(gain):
     assert 0.999 < score < 1
 
 
+def test_object_is_found_in_dimmer_light():
+    (match,) = HausdorffMatcher().fit([CAMERA]).match([PHOTO // 2])[0]
+    assert_allclose(match.transform.translation, [70, 50])
+
+
 def test_scale_and_angle_between_grid_points():
     truth = transform.SimilarityTransform(
         scale=1.13, rotation=0.41, translation=(50, -40)

@@ -33,7 +33,7 @@ from ._training_set import (
 )
 from ._tree import parents_from_edges
 
-_DEFAULT_PARTS, _MAX_PARTS = 16, 100
+_DEFAULT_PARTS, _MAX_PARTS = 24, 100
 # The features' axes and covariance are estimated from this many images.
 _N_SURVEYED = 150
 
@@ -50,7 +50,7 @@ class PictorialStructureDetector(CategoryClassifier):
     Parameters
     ----------
     n_parts : int or "auto", default="auto"
-        At most 100. "auto" is the number marked in ``parts=``, or else 16.
+        At most 100. "auto" is the number marked in ``parts=``, or else 24.
     structure : {"star", "0-fan", "1-fan", "2-fan", "tree"} or list of pairs, \
 default="star"
         What the springs join. In a k-fan, k reference parts hold all others; a
@@ -61,14 +61,14 @@ default="star"
         "auto" uses up to 3, where one model misses many of the objects.
     part_cells : int, default=6
         A template's side, from 2 to 12 cells of 4 pixels at the working size.
-    image_size : int, default=155
+    image_size : int, default=140
         The working size, up to 1000: training pictures are reduced until the root
         of their area is this. Boxes or parts set the size by the object instead.
     scale_range : "auto" or (float, float), default="auto"
         The sizes sought, relative to a typical training object in pixels.
         "auto" runs from 0.63 of that, or of its share of the picture, up to an
         object that overfills the picture.
-    scales_per_octave : int, default=3
+    scales_per_octave : int, default=4
         Sizes tried for each doubling, up to 12.
     max_pixels : int or "auto", default="auto"
         No picture is searched at more pixels than this, which bounds time and
@@ -77,8 +77,8 @@ default="star"
     mirror : bool, default=False
         Also search each picture flipped left to right, in training too.
     occlusion : float, default=0.01
-        A part is hidden where it fits worse than in all but this share of the
-        training objects. 0 hides none.
+        A part is hidden where it fits worse than it does in all but about this
+        share of the objects. 0 hides none.
     n_em_rounds : int, default=3
         Rounds of EM.
     n_refinements : int, default=2
@@ -173,9 +173,9 @@ default="star"
         structure: Any = "star",
         n_components: int | str = "auto",
         part_cells: int = 6,
-        image_size: int = 155,
+        image_size: int = 140,
         scale_range: Any = "auto",
-        scales_per_octave: int = 3,
+        scales_per_octave: int = 4,
         max_pixels: int | str = "auto",
         mirror: bool = False,
         occlusion: float = 0.01,
@@ -313,9 +313,6 @@ default="star"
             self._rule_, self._encoding_, self.models_[chosen], self.gains_[chosen]
         )
 
-    def _all_scores(self, batch: Batch) -> np.ndarray:
-        return np.array(list(batch.map(partial(prediction.all_scores, self._fitted()))))
-
     def _object_scores(self, batch: Batch) -> np.ndarray:
         task = partial(prediction.all_scores, self._fitted())
         return np.array([scores[:, 0].copy() for scores in batch.map(task)])
@@ -338,7 +335,10 @@ default="star"
         scores : ndarray of shape (n_images, n_objects * (1 + n_parts))
             The score of each object class, then each class's template scores.
         """
-        scores = self._all_scores(self._batch(X))
+        batch = self._batch(X)
+        scores = np.array(
+            list(batch.map(partial(prediction.all_scores, self._fitted())))
+        )
         classes = self._class_scores(scores[:, :, 0])[:, self._object_columns_]
         return np.hstack([classes, scores[:, :, 1:].reshape(len(scores), -1)])
 

@@ -21,6 +21,8 @@ _ROUNDS = ((320, 24), (120, 32), (48, 48))
 _N_FINALISTS = 10
 # Parts are sought this many cells from the origin.
 _RADIUS = 32
+# Above 1, this spreads the parts further than their likelihood alone would.
+_OVERLAP_POWER = 1.15
 
 
 class Alignment(NamedTuple):
@@ -112,6 +114,23 @@ def _best_in_image(templates: np.ndarray, example: Example) -> tuple[np.ndarray,
     return score, levels, cell, window
 
 
+def recentre(examples: Sequence[Example], alignment: Alignment) -> Alignment:
+    """Move all origins by one factor of scale, so that the median one is at home.
+
+    A model learned at one end of the pyramid would miss the objects beyond it.
+    """
+    pairs = zip(examples, alignment.levels, strict=True)
+    drift = np.median(
+        [e.pyramid.steps[at, 0] / e.pyramid.steps[e.home, 0] for e, at in pairs]
+    )
+    levels, cells = [], []
+    for (pyramid, *_), level, cell in zip(examples, *alignment, strict=True):
+        misfits = np.abs(pyramid.steps - pyramid.steps[level] / drift).sum(axis=1)
+        levels.append(misfits.argmin())
+        cells.append(pyramid.to_cells(levels[-1], pyramid.to_pixels(level, cell)[0]))
+    return Alignment(np.array(levels), np.rint(cells).astype(int))
+
+
 def grow(
     examples: Sequence[Example],
     alignment: Alignment,
@@ -128,9 +147,7 @@ def grow(
     size = context.part_cells
     extent = np.max([example.pyramid.shapes.max(axis=0) for example in examples], 0)
     radius = np.minimum(_RADIUS, extent)
-    gains = (
-        _pair_gains(examples, alignment, radius, context).clip(0) ** _GAIN_POWER + 1e-6
-    )
+    gains = _pair_gains(examples, alignment, radius, context).clip(0) + 1e-6
     if bounds is None:
         gains *= _centrality(examples, alignment, radius, size)
     if bounds is not None:
@@ -147,10 +164,6 @@ def grow(
         total += worth[row, col]
         free[row : row + size, col : col + size] *= 0.1
     return np.array(chosen) - radius, total
-
-
-_OVERLAP_POWER = 2
-_GAIN_POWER = 0.5
 
 
 def _centrality(

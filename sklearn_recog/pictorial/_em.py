@@ -12,6 +12,8 @@ from ._springs import fit_springs
 
 # Cells are not independent, so the templates' log likelihood ratios are scaled down.
 _TEMPER = 0.5
+# The variance of a whitened feature among the objects, roughly.
+_NOISE = 0.5
 
 
 class Assignment(NamedTuple):
@@ -63,8 +65,9 @@ def maximise(
             for row, level, centroid in zip(rows, levels, centroids, strict=True)
             if (box := examples[row].box) is not None
         ]
-        half = context.part_cells / 2
-        hull = np.array([layout.min(axis=0) - half, layout.max(axis=0) + half])
+        # Parts on the outline reach past the object, so their rims are left out.
+        rim = context.part_cells / 4
+        hull = np.array([layout.min(axis=0) - rim, layout.max(axis=0) + rim])
         templates, bias = _appearance(windows.mean(axis=0), len(rows), context)
         components.append(
             Component(
@@ -89,9 +92,6 @@ def _appearance(
     means = means * np.maximum(1 - noise / (lengths + 1e-9), 0.3)
     bias = -_TEMPER / 2 * float(np.square(means).sum())
     return whiten(_TEMPER * means, context.whitener), bias
-
-
-_NOISE = 0.5
 
 
 def held_out_models(

@@ -11,6 +11,8 @@ from ._search_space import Pyramid
 
 # The cost of straying one cell from a mark, and from where a box puts a part.
 _MARK_STIFFNESS, _BOX_STIFFNESS = 8.0, 0.1
+# A decoy's parts pay the second number for lying within the first of their marks.
+_MISS_CELLS, _HIT_COST = 1.5, 100.0
 
 
 class Example(NamedTuple):
@@ -20,6 +22,7 @@ class Example(NamedTuple):
     home: int  # the level at which the object is expected
     box: np.ndarray | None = None  # (2, 2): corners, as pixel centres
     marks: np.ndarray | None = None  # (P, 2), NaN where unmarked
+    decoy: bool = False  # whether a match must miss the marks instead
 
     @property
     def is_marked(self) -> bool:
@@ -91,7 +94,10 @@ def _straying_costs(example: Example, component: Component) -> np.ndarray:
             np.fmax(np.abs(np.arange(side) - wanted[:, [axis]]) - 0.5, 0) ** 2
             for axis, side in enumerate(shape)
         )
-        cost = stiffness * (rows[:, :, np.newaxis] + cols[:, np.newaxis])
+        squares = rows[:, :, np.newaxis] + cols[:, np.newaxis]
+        cost = stiffness * squares
+        if example.decoy:
+            cost = _HIT_COST * (squares < _MISS_CELLS**2)
         costs.append(cost.reshape(len(wanted), -1))
     return np.concatenate(costs, axis=1)
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.cluster.hierarchy import cut_tree, ward
 
-from ._discovery import Alignment, find_reference, grow
+from ._discovery import Alignment, find_reference, grow, recentre
 from ._em import (
     Assignment,
     assign,
@@ -146,8 +146,10 @@ def _from_appearance(
             model = maximise(group, assignment, "star", context)
             rivals = best_matches(negatives, [model] * len(negatives), context).scores
             n_kept = int((scores > np.quantile(rivals, 0.9)).sum())
-            least = max(_MISSED_SHARE * len(examples), _LEAST_IMAGES_PER_COMPONENT)
-            if min(n_kept, len(group) - n_kept) < least:
+            # Objects unlike the model score as backgrounds do: half below their median.
+            n_unlike = 2 * (scores < np.median(rivals)).sum()
+            few = min(n_kept, len(group) - n_kept) < _LEAST_IMAGES_PER_COMPONENT
+            if few or n_unlike < _MISSED_SHARE * len(examples):
                 n_kept = len(group)
         kept, rest = np.split(np.argsort(-scores, kind="stable"), [n_kept])
         assignment.components[:] = len(pieces)
@@ -172,7 +174,8 @@ def _grow_component(
         boxes = np.array([e.pyramid.to_cells(e.home, e.box) for e in near])
         centres = np.rint(boxes.mean(axis=1)).astype(int)
         alignment = Alignment(np.array([e.home for e in near]), centres)
-    for count in (min(n_parts, 5), n_parts):
+    for count in (min(n_parts, 5), n_parts, n_parts):
+        alignment = recentre(near, alignment)
         bounds = None if boxes is None else _inside_boxes(near, alignment, context)
         offsets, _ = grow(near, alignment, count, context, bounds)
         cells = alignment.cells[:, np.newaxis] + offsets

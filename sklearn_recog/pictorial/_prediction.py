@@ -1,6 +1,6 @@
 """What a fitted detector says about one image."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -54,7 +54,7 @@ class View(NamedTuple):
         return Posterior(self.components, self.maps, self.pyramid.shapes)
 
 
-def _views(fitted: Fitted, image: np.ndarray) -> Any:
+def _views(fitted: Fitted, image: np.ndarray) -> Iterator[View]:
     """Yield a `View` for each category, or nothing for a blank image."""
     if image.min() == image.max():
         return

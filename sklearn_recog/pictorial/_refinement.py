@@ -7,6 +7,8 @@ that would really occur, and the scores are fit for calibration.
 
 from collections.abc import Sequence
 from functools import partial
+from heapq import nlargest
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -23,11 +25,12 @@ from ._springs import spring_costs
 from ._training_set import Scene
 
 _N_FOLDS = 4
-# False matches that one component mines in a round, and keeps for the next.
+# False matches that one component mines in a round (but at least one an image), and
+# the most that it takes from a round or keeps for the next.
 _N_MINED, _N_KEPT = 700, 1200
 _OBJECT_WEIGHT = 3
 # The root-mean-square whitened length of a template, which weighs it against springs.
-_LENGTH = 3.0
+_LENGTH = 2.0
 
 
 class Samples(NamedTuple):
@@ -62,8 +65,17 @@ def refine(
 
     `positives` are the objects of the scenes marked by `is_object`, in order.
     """
-    negatives = [scenes[row] for row in np.flatnonzero(~is_object)]
-    own_folds, rival_folds = _folds(len(positives)), _folds(len(negatives))
+    own_scenes = [scenes[row] for row in np.flatnonzero(is_object)]
+    own_folds = _folds(len(positives))
+    others = [scenes[row] for row in np.flatnonzero(~is_object)]
+    # Near misses of marked parts teach the templates where exactly to fire.
+    marked = [row for row, example in enumerate(positives) if example.marks is not None]
+    negatives = others + [
+        own_scenes[row]._replace(kept=positives[row]._replace(decoy=True))
+        for row in marked
+    ]
+    rival_folds = np.concatenate([_folds(len(others)), own_folds[marked]])
+
     components = maximise(positives, assignment, design.structure, context)
     models = [components] * (_N_FOLDS + 1)
     hard: list[Samples] = []
@@ -89,8 +101,8 @@ def refine(
         for model in (components, *models, *own_models):
             model[index]["occlusion"] = occlusion
     scores = np.empty(len(scenes))
-    mined, scores[~is_object] = _mine(negatives, rival_folds, models, hard, context)
-    own_scenes = [scenes[row] for row in np.flatnonzero(is_object)]
+    mined, rivals = _mine(negatives, rival_folds, models, hard, context)
+    scores[~is_object] = rivals[: len(others)]
     scores[is_object] = list(context.map(_best_score, own_scenes, own_models))
     if design.n_refinements:
         models, _ = _train(components, assignment, own_folds, mined, design.C, context)
@@ -125,20 +137,21 @@ def _mine(
     """Add each component's best false matches to `hard`; also score each image."""
     count = int(np.clip(_N_MINED // len(negatives), 1, 12))
     task = partial(_mine_image, count, context.part_cells)
-    found: list[list[Samples]] = [[] for _ in models[0]]
+    found: list[list[tuple]] = [[] for _ in models[0]]
     scores = []
     results = context.map(task, negatives, [models[fold] for fold in folds])
     for fold, (matches, windows) in zip(folds, results, strict=True):
-        samples = Samples(
-            np.full(len(windows), fold), windows.reshape(len(windows), -1)
-        )
-        for index, own in enumerate(found):
-            own.append(samples.select(matches.components == index))
         scores.append(matches.scores[0])
-    mined = [
-        Samples(numbers, whiten(vectors, context.whitener))
-        for numbers, vectors in map(_join, found)
-    ]
+        for index, score, window in zip(
+            matches.components, matches.scores, windows, strict=True
+        ):
+            found[index].append((score, fold, window.flatten()))
+            if len(found[index]) > _N_KEPT:
+                found[index] = nlargest(_N_MINED, found[index], key=itemgetter(0))
+    mined = []
+    for own in found:
+        _, numbers, vectors = map(np.array, zip(*own, strict=True))
+        mined.append(Samples(numbers, whiten(vectors, context.whitener)))
     if hard:
         mined = [_join(pair) for pair in zip(hard, mined, strict=True)]
     return mined, np.array(scores)

@@ -14,8 +14,9 @@ from ..features._pyramid import pyramid_scales, resized_levels
 CELL = 4
 _N_ORIENTATIONS = 6
 _N_CHANNELS = 16
-_CURVATURE_WEIGHT = 1.0
-_CONTRAST_FLOOR = 2.0
+# Against the gradient channels, for the principal axes.
+_CURVATURE_WEIGHT = 0.8
+_CONTRAST_FLOOR = 5.0
 _PADDING = 1
 # Enlarging further shows nothing but the interpolation.
 MAX_ENLARGEMENT = 4.0
@@ -26,7 +27,7 @@ _HEADROOM = 2 ** (2 / 3)
 
 
 class Encoding(TypedDict):
-    """How a level becomes features: principal axes of its gradient histograms."""
+    """How a level becomes features: principal axes of its histograms."""
 
     axes: np.ndarray  # (channels, histogram channels)
     mean: np.ndarray  # (channels,), taken off after projecting
@@ -120,15 +121,9 @@ def search_scales(rule: ScaleRule, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def _histograms(image: np.ndarray) -> np.ndarray:
-    gradients = gradient_histograms(
-        image, CELL, _N_ORIENTATIONS, (0, 0), _CONTRAST_FLOOR
-    )
-    return np.concatenate(
-        [
-            gradients,
-            _CURVATURE_WEIGHT * curvature_histograms(image, CELL, _CONTRAST_FLOOR),
-        ]
-    )
+    edges = gradient_histograms(image, CELL, _N_ORIENTATIONS, (0, 0), _CONTRAST_FLOOR)
+    spots = curvature_histograms(image, CELL, _CONTRAST_FLOOR)
+    return np.concatenate([edges, _CURVATURE_WEIGHT * spots])
 
 
 def histogram_moments(image: np.ndarray, scale: float) -> np.ndarray:
@@ -194,3 +189,9 @@ def _pad(projected: np.ndarray, encoding: Encoding) -> tuple[np.ndarray, np.ndar
     projected -= encoding["mean"][:, None, None]
     padded[:, top : top + rows, left : left + cols] = projected
     return padded, np.array([top, left])
+
+
+def orientation_weights(templates: np.ndarray, encoding: Encoding) -> np.ndarray:
+    """The weights ``(P, orientations, side, side)`` on gradients of either sign."""
+    weights = np.einsum("pcij,ch->phij", templates, encoding["axes"])
+    return sum(np.split(weights[:, : 3 * _N_ORIENTATIONS], 3, axis=1))

@@ -8,7 +8,7 @@ import numpy as np
 from ._tree import learn_parents
 
 # In cells squared. The floor keeps a part from freezing where it was first put.
-_MIN_VARIANCE = 0.7
+_MIN_VARIANCE = 1.2
 # The engine needs a spring; this one's pull is lost in the rounding of the scores.
 _SLACK = 1e-12
 # A 2-fan's second reference stays within this many standard deviations, and cells.

@@ -1,0 +1,164 @@
+"""PictorialStructureDetector on Caltech, UIUC cars and marked faces."""
+
+import csv
+import resource
+import sys
+import time
+from functools import cache
+
+import caltech
+import numpy as np
+import uiuc
+from harness import data_folder, hog_seconds, print_table, read, seconds
+
+from sklearn_recog import PictorialStructureDetector
+from sklearn_recog.metrics import box_iou
+
+
+def detector(**parameters):
+    return PictorialStructureDetector(random_state=0, **parameters)
+
+
+@cache
+def from_labels(category):
+    return detector().fit(*caltech.load(category, "train"))
+
+
+def categories():
+    def row(category):
+        model, (paths, y) = from_labels(category), caltech.load(category, "test")
+        tests = (list, caltech.moved, caltech.rescaled, caltech.enlarged)
+        figures = [caltech.percent_correct(model, test(paths), y) for test in tests]
+        figures.append(100 * model.score(paths, y))
+        return [category, *(f"{figure:.1f}" for figure in figures)]
+
+    print_table(
+        "Pictorial structures from labels alone: % correct at equal error",
+        [
+            "category",
+            "as given",
+            "moved",
+            "rescaled",
+            "enlarged",
+            "`predict`, as given",
+        ],
+        map(row, caltech.CATEGORIES),
+    )
+
+
+def few_objects():
+    figures = []
+    for category in caltech.CATEGORIES:
+        paths, y = map(np.array, caltech.load(category, "train"))
+        objects = np.random.default_rng(0).permutation(np.flatnonzero(y == category))
+        rows = np.sort([*objects[:20], *np.flatnonzero(y != category)])
+        model = detector().fit(paths[rows], y[rows])
+        figures.append(caltech.percent_correct(model, *caltech.load(category, "test")))
+    print_table(
+        "Pictorial structures from 20 objects: % correct at equal error",
+        [*caltech.CATEGORIES, "mean"],
+        [[f"{figure:.1f}" for figure in (*figures, np.mean(figures))]],
+    )
+
+
+def _caltech_faces():
+    paths, y = map(np.array, caltech.load("faces", "test"))
+    paths = paths[y == "faces"]
+    boxes = caltech.boxes(paths)
+    train, labels = caltech.load("faces", "train")
+    model = detector().fit(train, labels, boxes=caltech.boxes(train))
+    found = model.detect(paths, threshold=-np.inf)
+    overlaps = [
+        box_iou(f[:1], [box])[0, 0] for f, box in zip(found, boxes, strict=True)
+    ]
+    hits = np.mean(np.array(overlaps) >= 0.5)
+    yield "Caltech faces", "boxes", "top detection has IoU 0.5", f"{100 * hits:.1f}"
+    parts = from_labels("faces").locate(paths)
+    inside = ((parts >= boxes[:, None, :2]) & (parts <= boxes[:, None, 2:])).all(axis=2)
+    share = inside.sum() / np.isfinite(parts[..., 0]).sum()
+    yield "Caltech faces", "labels", "located parts in the box", f"{100 * share:.1f}"
+
+
+def _uiuc_cars():
+    recall = uiuc.percent_recall(detector().fit(*uiuc.load("train")), threshold=-10)
+    yield "UIUC cars", "labels", "recall at equal precision", f"{recall:.1f}"
+
+
+def _face_parts(split):
+    root = data_folder() / "face_parts"
+    with open(root / "parts.csv", newline="") as file:
+        rows = [row for row in csv.reader(file) if row[0].startswith(split)]
+    parts = np.array([row[1:] for row in rows], dtype=float).reshape(len(rows), -1, 2)
+    return [root / row[0] for row in rows], parts
+
+
+def _marked_faces():
+    (faces, parts), (test, truth) = _face_parts("train"), _face_parts("test")
+    scenes = sorted((data_folder() / "empty_scenes" / "train").iterdir())
+    y = ["face"] * len(faces) + ["background"] * len(scenes)
+    parts = np.concatenate([parts, np.full((len(scenes), 6, 2), np.nan)])
+    eye_distances = np.linalg.norm(truth[:, :1] - truth[:, 1:2], axis=2)
+    for structure in ("star", "2-fan", "tree"):
+        model = detector(structure=structure).fit(faces + scenes, y, parts=parts)
+        errors = np.linalg.norm(model.locate(test) - truth, axis=2) / eye_distances
+        correct = f"{100 * np.mean(errors <= 0.25):.1f}"
+        yield "LFPW faces", f"parts, {structure}", "parts correct", correct
+
+
+def localisation():
+    print_table(
+        "Pictorial structures: finding the object",
+        ["data", "fitted with", "measure", "%"],
+        (row for rows in (_caltech_faces, _uiuc_cars, _marked_faces) for row in rows()),
+    )
+
+
+def prediction_speed():
+    paths, y = caltech.load("motorbikes", "train")
+    star, fan = (
+        detector(structure=structure).fit(paths[::12], y[::12])
+        for structure in ("star", "2-fan")
+    )
+    paths = caltech.load("motorbikes", "test")[0][::12]
+    images, large = read(paths), caltech.enlarged(paths[:3])
+    threaded = detector(n_jobs=2).fit(paths, y[::12])
+    cases = [
+        ("`predict`, arrays", star.predict, images),
+        ("`predict`, paths", star.predict, paths),
+        ("`predict`, one at a time", lambda X: [star.predict([x]) for x in X], images),
+        ("`predict`, two threads", threaded.predict, images),
+        ("`detect`", star.detect, images),
+        ("`predict`, 2-fan", fan.predict, images[:10]),
+        ("`predict`, enlarged", star.predict, large),
+    ]
+    small_hog, large_hog = hog_seconds(images), hog_seconds(large)
+
+    def row(name, method, X):
+        each = seconds(lambda: method(X), repeat=2) / len(X)
+        hog = large_hog if X is large else small_hog
+        return name, f"{1000 * each:.1f}", f"{each / hog:.2f}"
+
+    print_table(
+        "Pictorial structures: prediction, all scales",
+        ["call", "ms an image", "HOGs an image"],
+        (row(*case) for case in cases),
+    )
+
+
+def fit_speed():
+    paths, y = caltech.load("motorbikes", "train")
+    hog = hog_seconds(read(paths[::20]))
+    detector().fit(paths[::100], y[::100])
+    start = time.perf_counter()
+    detector(n_jobs=2).fit(paths, y)
+    elapsed = time.perf_counter() - start
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    gigabytes = peak / (1e9 if sys.platform == "darwin" else 1e6)
+    print_table(
+        "Pictorial structures: fitting 400 + 226 images with two threads",
+        ["seconds", "HOGs an image", "peak memory of the process, GB"],
+        [[f"{elapsed:.1f}", f"{elapsed / len(paths) / hog:.1f}", f"{gigabytes:.2f}"]],
+    )
+
+
+TABLES = [fit_speed, prediction_speed, categories, few_objects, localisation]

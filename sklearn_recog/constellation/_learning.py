@@ -13,6 +13,8 @@ from ._refine import refine
 from ._start import separation, starts, vague_parts
 from ._terms import Parts, Scene, appearance_ratios
 
+_GAP_SHARE = 0.15
+
 
 class Category(NamedTuple):
     """A learned model, and what it makes of each training image."""
@@ -48,25 +50,42 @@ def learn_category(
         nothing = np.full((len(scenes), n_parts), -1)
         return Category(Run(parts, [0.0], True), np.inf, np.zeros(len(scenes)), nothing)
     options: dict[str, Any] = {"search_tol": search_tol, "n_jobs": n_jobs}
-    categories = []
-    for start in islice(starts(objects, others, n_parts, star, rng, n_jobs), n_init):
-        run = learn(start, objects, **options, **em_options)
-        if others:
-            parts = refine(run.parts, objects, others, n_steps=n_refinements, **options)
-            run = run._replace(parts=parts)
-        search = make_search(run.parts, search_tol)
-        found = [
-            evidence[:2] for evidence in parallel_map(search, scenes, n_jobs=n_jobs)
-        ]
-        ratios, hypotheses = map(np.array, zip(*found, strict=True))
-        threshold = equal_error_threshold(is_object, ratios)
-        categories.append(Category(run, threshold, ratios, hypotheses))
-    return max(
-        categories,
-        key=lambda found: float(
-            separation(found.log_ratios[is_object], found.log_ratios[~is_object])
-        ),
-    )
+    runs = [
+        learn(start, objects, **options, **em_options)
+        for start in islice(starts(objects, others, n_parts, star, rng), n_init)
+    ]
+
+    def merit(run: Run) -> float:
+        ratios, _ = _evaluate(run.parts, [*objects, *others], **options)
+        return float(separation(ratios[: len(objects)], ratios[len(objects) :]))
+
+    run = max(runs, key=merit) if n_init > 1 else runs[0]
+    if others:
+        parts = refine(run.parts, objects, others, n_steps=n_refinements, **options)
+        run = run._replace(parts=parts)
+    ratios, hypotheses = _evaluate(run.parts, scenes, **options)
+    return Category(run, _threshold(ratios, is_object), ratios, hypotheses)
+
+
+def _evaluate(
+    parts: Parts, scenes: Sequence[Scene], search_tol: float, n_jobs: int | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each scene's log ratio and best hypothesis."""
+    found = parallel_map(make_search(parts, search_tol), scenes, n_jobs=n_jobs)
+    ratios, hypotheses = zip(*(evidence[:2] for evidence in found), strict=True)
+    return np.array(ratios), np.array(hypotheses)
+
+
+def _threshold(ratios: np.ndarray, is_object: np.ndarray) -> float:
+    """The log ratio of equal error.
+
+    If the classes are separate, any point of the gap will do. New objects score far
+    lower than those that the model was fitted to, so it is one near the bottom.
+    """
+    highest, lowest = ratios[~is_object].max(), ratios[is_object].min()
+    if highest < lowest:
+        return float(highest + _GAP_SHARE * (lowest - highest))
+    return equal_error_threshold(is_object, ratios)
 
 
 def part_scores(parts: Parts, scene: Scene, hypothesis: np.ndarray) -> np.ndarray:

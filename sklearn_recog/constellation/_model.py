@@ -16,7 +16,7 @@ from ..features._descriptors import RegionDescriptor, pca_sample
 from ..features._region_detector import RegionDetector
 from ._fitted import FittedConstellation
 from ._learning import Category, learn_category, part_scores
-from ._scenes import part_regions
+from ._scenes import choose_area_factor, part_regions
 from ._settings import (
     DESCRIPTORS,
     DETECTORS,
@@ -64,10 +64,10 @@ class ConstellationModel(FittedConstellation):
         detector object as it is, and gives those named by a string 5,000 for the star
         (limit 20,000) and 30 for the full shape (limit 100).
     working_pixels : int, default=40_000
-        Images are reduced by the factor that brings a typical training image to about
-        this area, but not below it, and to at most 4.5 times it. Raise it if the
-        objects are small in their training images.
-    n_init : int, default=1
+        Images are resized by the factor that brings a typical training image to between
+        a quarter of this area and all of it; but none is reduced below it, or left
+        above 4.5 times it. Raise it if objects are small in their images.
+    n_init : int, default=4
         The starts of EM, each with another landmark. The model that best separates the
         training images is kept.
     max_iter : int, default=50
@@ -79,7 +79,7 @@ class ConstellationModel(FittedConstellation):
         relative to the weight of the images. 0 is nearly plain maximum likelihood.
     appearance_floor : float, default=1.0
         The least variance of a part's appearance, relative to that of clutter.
-    n_refinements : int, default=8
+    n_refinements : int, default=5
         Discriminative steps on the appearance means after EM.
     search_tol : float, default=0.01
         For the full shape, the bound on the mass of the hypotheses left out, relative
@@ -110,7 +110,7 @@ class ConstellationModel(FittedConstellation):
     descriptor_ : GradientDescriptor or PatchDescriptor
         Holds the PCA, in whose `D` components clutter is a standard Gaussian.
     area_factor_ : float
-        The factor that reduces the area of an image.
+        The factor by which the area of an image is resized.
     mean_count_ : float
         The mean number of regions in a training image.
     appearance_means_, appearance_variances_ : ndarray of shape (K, P, D)
@@ -187,12 +187,12 @@ class ConstellationModel(FittedConstellation):
         n_components: int | str = "auto",
         max_features: int | str = "auto",
         working_pixels: int = 40_000,
-        n_init: int = 1,
+        n_init: int = 4,
         max_iter: int = 50,
         tol: float = 0.1,
         start_weight: float = 1.0,
         appearance_floor: float = 1.0,
-        n_refinements: int = 8,
+        n_refinements: int = 5,
         search_tol: float = 0.01,
         background_label: Any = "auto",
         memory: Any = None,
@@ -281,21 +281,29 @@ class ConstellationModel(FittedConstellation):
         )
         scores[[not len(scene.regions) for scene in scenes]] = -np.inf
         self._fit_temperature(scores, objects)
+        self._warn()
+        return self
+
+    def _warn(self) -> None:
+        if empty := self.object_classes_[np.isinf(self.thresholds_)].tolist():
+            warnings.warn(
+                f"No region was found in the images of {empty}, so they have no model. "
+                "The images are blank or too small; a table needs image_shape=.",
+                stacklevel=4,
+            )
         if not self.converged_:
             warnings.warn(
                 f"EM did not converge in {self.max_iter} iterations; raise "
                 "max_iter or tol.",
                 ConvergenceWarning,
-                stacklevel=3,
+                stacklevel=4,
             )
-        return self
 
     def _fit_features(self, batch: Batch) -> list[Scene]:
         """Choose the resolution, fit the PCA, and extract each image once."""
         sized = batch.subset(slice(None, None, 1 + len(batch) // _SIZE_SAMPLE))
         area = np.median(list(sized.map(np.size, title="sizes")))
-        # A power of two, so that folds agree and share what `memory` keeps.
-        self.area_factor_ = min(1.0, 2.0 ** round(np.log2(self.working_pixels / area)))
+        self.area_factor_ = choose_area_factor(float(area), self.working_pixels)
         self._working_pixels_ = int(self.working_pixels)
 
         sample = pca_sample(len(batch))

@@ -16,7 +16,7 @@ from ..metrics import equal_error_threshold
 from ._em import Search, expect, make_search
 from ._terms import Parts, Scene
 
-_STEP = 0.3
+_STEP = 0.5
 _SOFTNESS = 0.5  # of the weights, in deviations of the log ratio within a group
 
 

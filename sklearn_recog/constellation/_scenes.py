@@ -5,17 +5,28 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from .._core import resize, resize_points, scaled_shape
-from ..features._regions import reduction
 from ._em import Search
 from ._terms import Parts, Scene
 
 # A scene may be this many times larger than a training image before it is reduced more.
 LARGEST_SCENE = 4.5
+_MOST_ENLARGED = 64.0
 # The clutter's Poisson mean is this share of the image's own count, and for the rest
 # the mean count in training: images differ far more than one Poisson law allows.
 _OWN_COUNT = 0.9
+# The share of a region's radius that is taken to be object, not surroundings.
+_CORE = 0.6
 
 Features = tuple[np.ndarray, np.ndarray, int]  # regions, descriptors, the image's area
+
+
+def choose_area_factor(area: float, working_pixels: int) -> float:
+    """What brings `area` to between a quarter of `working_pixels` and all of it.
+
+    It is a power of two, so that folds agree and share their cached features.
+    """
+    wanted = np.clip(area, working_pixels / 4, working_pixels)
+    return min(_MOST_ENLARGED, 2.0 ** round(np.log2(wanted / area)))
 
 
 def find_features(
@@ -27,10 +38,9 @@ def find_features(
     area_factor: float,
 ) -> Features:
     """Detect and describe regions at the working resolution, from top to bottom."""
-    pixels = np.clip(
-        image.size * area_factor, working_pixels, LARGEST_SCENE * working_pixels
-    )
-    working = resize(image, scaled_shape(image.shape, reduction(image.shape, pixels)))
+    pixels = max(image.size * area_factor, min(image.size, working_pixels))
+    factor = (min(pixels, LARGEST_SCENE * working_pixels) / image.size) ** 0.5
+    working = resize(image, scaled_shape(image.shape, factor))
     regions = np.concatenate([detect(working)[:, :3] for detect in detectors])
     regions = regions[np.argsort(regions[:, 0], kind="stable")].astype(np.float64)
     descriptors = describe(working, regions)
@@ -75,7 +85,7 @@ def object_box(parts: Parts, regions: np.ndarray) -> np.ndarray:
     )
     scale = max(scale, (found[:, 2] / model[:, 2]).min())
     shift = (found[:, :2] - scale * model[:, :2]).mean(axis=0)
-    centres, radii = scale * layout[:, :2] + shift, scale * layout[:, 2:]
+    centres, radii = scale * layout[:, :2] + shift, _CORE * scale * layout[:, 2:]
     return np.append((centres - radii).min(axis=0), (centres + radii).max(axis=0)) + 0.5
 
 

@@ -15,6 +15,7 @@ from ._terms import (
     Scene,
     appearance_ratios,
     leaf_covariances,
+    log_places,
 )
 
 # Log of the share of a sum below which a term is skipped.
@@ -52,8 +53,6 @@ class StarSearch:
         """Sum one image. Moments are ``(L, P, 4, 4)``, of (1, row, col, size)."""
         n_landmarks, n_parts = self.springs.shape[:2]
         ratios = appearance_ratios(self.parts, scene.descriptors)
-        places = np.array(scene.regions.T, np.float32, order="C")
-        places[2] = np.log(places[2])
         springs = self.springs.copy()
         springs[..., _PEAK] -= scene.log_density
         roots = ratios[:n_landmarks] + (self.leads - scene.log_count)[:, np.newaxis]
@@ -67,7 +66,7 @@ class StarSearch:
         rests[:, :-1] = np.cumsum(ceilings[:, ::-1], axis=1)[:, ::-1]
         order = np.argsort(-(roots + rests.diagonal(1)[:, np.newaxis]), axis=None)
 
-        leaves = (places, ratios, peaks, springs)
+        leaves = (log_places(scene), ratios, peaks, springs)
         best = np.full(n_parts, -1)
         log_ratio = _sum_stars(leaves, roots, rests, order, self.unseen, best)
         responsibilities = np.zeros(ratios.shape if learn else 0)

@@ -6,26 +6,26 @@ one at a time, each at its most frequent offset.
 """
 
 from collections.abc import Iterator, Sequence
-from functools import partial
 
 import numpy as np
 
-from .._core import kernel, parallel_map
+from .._core import kernel
 from ._em import FEWEST_IMAGINARY, fit_leaves
-from ._terms import LOG_2PI, Parts, Scene, patterns, relative
+from ._terms import LOG_2PI, Parts, Scene, log_places, patterns, relative
 
 STAR_LANDMARKS = 4
 _N_IMAGES = 200  # of objects, and of others
-_N_CANDIDATES = 600
+_N_CANDIDATES = 1200
 _N_KEPT = 150
-_N_ROOTS = 4  # candidates tried as the landmark
+_N_ROOTS = 8  # landmarks tried before new candidates are drawn
 _N_ANCHORS = 3  # places an image where the landmark is tried
 _REFINEMENTS = 3
-_TOP = 0.3
+_TRUSTED = 0.3  # share of the objects taken to show a candidate
 _MOST_ALIKE = 0.8  # cosine between two candidates that are kept
 _MOST_SHARED = 0.3  # share of the objects where two parts may take one feature
+_NEAREST = 0.8  # radii between two parts within an octave of each other
 _SCALE_SPREAD = 0.25
-_FLOOR = 0.0
+_FITTED = 0.7  # share of the objects, the best matched, that the start is fitted to
 
 
 def starts(
@@ -34,16 +34,13 @@ def starts(
     n_parts: int,
     star: bool,
     rng: np.random.RandomState,
-    n_jobs: int | None = None,
 ) -> Iterator[Parts]:
-    """Yield starts without end, the most promising first. Scenes have features."""
+    """Yield starts without end, each with another landmark. Scenes have features."""
     objects, others = _sample(objects, rng), _sample(others, rng)
     while True:
         means = _candidates(objects, others, rng)
-        scenes = [*objects, *others]
-        grow = partial(_grow, means, scenes, len(objects), n_parts)
-        stars = parallel_map(grow, range(min(_N_ROOTS, len(means))), n_jobs=n_jobs)
-        for _, hypotheses in sorted(stars, key=lambda star: -star[0]):
+        for root in range(min(_N_ROOTS, len(means))):
+            hypotheses = _grow(means, root, objects, others, n_parts)
             yield _from_hypotheses(objects, hypotheses, star)
 
 
@@ -57,13 +54,6 @@ def separation(objects: np.ndarray, others: np.ndarray) -> np.ndarray:
         return objects.mean(axis=0)
     spread = np.sqrt(objects.var(axis=0) + others.var(axis=0) + 1)
     return (objects.mean(axis=0) - others.mean(axis=0)) / spread
-
-
-def _ratios(means: np.ndarray, scene: Scene) -> np.ndarray:
-    """Appearance ratios ``(candidates, N)`` at the clutter's variance."""
-    ratios = means @ scene.descriptors.T
-    ratios -= 0.5 * np.square(means).sum(axis=1, keepdims=True)
-    return ratios
 
 
 def _best_matches(
@@ -109,7 +99,7 @@ def _candidates(
 
 def _top_share(n_objects: int) -> float:
     """The share of the objects trusted to show a part; more when they are few."""
-    return min(1.0, max(_TOP, 10 / n_objects))
+    return min(1.0, max(_TRUSTED, 10 / n_objects))
 
 
 def _spread(offsets: np.ndarray) -> np.ndarray:
@@ -139,51 +129,67 @@ def _usual_offsets(
     return modes
 
 
-def _grow(
-    means: np.ndarray, scenes: Sequence[Scene], n_objects: int, n_parts: int, root: int
-) -> tuple[float, np.ndarray]:
-    """Choose companions for `root`; return their merit and each object's hypothesis."""
-    offsets = _usual_offsets(means, root, scenes[:n_objects])
+def _match_around(
+    means: np.ndarray, root: int, offsets: np.ndarray, scenes: Sequence[Scene]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Log ratios and features ``(scenes, anchors, candidates)`` around the `root`.
+
+    A candidate that fits worse than clutter is occluded: 0 and -1.
+    """
     springs = np.column_stack([offsets, _spread(offsets)]).astype(np.float32)
-    bonus = -np.log(springs[:, 3] ** 2 * _SCALE_SPREAD) - 1.5 * LOG_2PI
+    peaks = 2 * springs[:, 2] - np.log(springs[:, 3] ** 2 * _SCALE_SPREAD)
+    peaks -= 1.5 * LOG_2PI
+    lengths = np.square(means).sum(axis=1, keepdims=True)
     scores = np.empty((len(scenes), _N_ANCHORS, len(means)), np.float32)
     features = np.empty(scores.shape, np.intp)
-    for index, scene in enumerate(scenes):
-        ratios = _ratios(means, scene)
+    for scene, score, feature in zip(scenes, scores, features, strict=True):
+        ratios = means @ scene.descriptors.T - lengths / 2
         anchors = np.resize(np.argsort(-ratios[root])[:_N_ANCHORS], _N_ANCHORS)
-        places = np.array(scene.regions.T, np.float32, order="C")
-        places[2] = np.log(places[2])
-        _best_near(ratios, places, anchors, springs, scores[index], features[index])
-        scores[index] += bonus + 2 * springs[:, 2] - scene.log_density
-        features[index][scores[index] < _FLOOR] = -1
-        np.maximum(scores[index], _FLOOR, out=scores[index])
-        scores[index, :, root], features[index, :, root] = (
-            ratios[root, anchors],
-            anchors,
-        )
+        _best_near(ratios, log_places(scene), anchors, springs, score, feature)
+        score += peaks - scene.log_density
+        occluded = score < 0
+        score[occluded], feature[occluded] = 0, -1
+        score[:, root], feature[:, root] = ratios[root, anchors], anchors
+    return scores, features
 
-    chosen, totals, merit = [root], scores[..., root], 0.0
-    unused = np.arange(len(means)) != root
-    overlap = np.zeros(len(means))
+
+def _overlapping(offsets: np.ndarray, taken: np.ndarray) -> np.ndarray:
+    """Which offsets are regions so like `taken` that they would count it twice."""
+    distances = np.hypot(*(offsets[:, :2] - taken[:2]).T)
+    near = distances < _NEAREST * np.exp(np.minimum(offsets[:, 2], taken[2]))
+    return near & (np.abs(offsets[:, 2] - taken[2]) < np.log(2))
+
+
+def _grow(
+    means: np.ndarray,
+    root: int,
+    objects: Sequence[Scene],
+    others: Sequence[Scene],
+    n_parts: int,
+) -> np.ndarray:
+    """Choose companions for `root`, and return each object's hypothesis."""
+    offsets, n_objects = _usual_offsets(means, root, objects), len(objects)
+    scores, features = _match_around(means, root, offsets, [*objects, *others])
+    chosen, totals = [root], scores[..., root]
+    unused, distinct = np.arange(len(means)) != root, np.ones(len(means), bool)
     while True:
         picked = features[np.arange(n_objects), totals[:n_objects].argmax(axis=1)]
         if len(chosen) == n_parts or not unused.any():
             break
-        last = picked[:, chosen[-1:]]
-        overlap = np.maximum(
-            overlap,
-            ((picked == last) & (last >= 0)).sum(axis=0) / max((last >= 0).sum(), 1),
-        )
+        visible = picked[picked[:, chosen[-1]] >= 0]
+        shared = (visible == visible[:, chosen[-1:]]).sum(axis=0)
+        distinct &= shared <= _MOST_SHARED * len(visible)
+        distinct &= ~_overlapping(offsets, offsets[chosen[-1]])
         trials = (totals[..., np.newaxis] + scores).max(axis=1)
         merits = separation(trials[:n_objects], trials[n_objects:])
-        part = np.lexsort((merits, overlap <= _MOST_SHARED, unused))[-1]
+        part = int(np.lexsort((merits, distinct, unused))[-1])
         chosen.append(part)
-        totals, merit, unused[part] = totals + scores[..., part], merits[part], False
+        totals, unused[part] = totals + scores[..., part], False
     hypotheses = np.full((n_objects, n_parts), -1)
     hypotheses[:, : len(chosen)] = picked[:, chosen]
     best = totals[:n_objects].max(axis=1)
-    hypotheses[best < np.quantile(best, 1 - max(0.7, _top_share(n_objects)))] = -1
-    return float(merit), hypotheses
+    hypotheses[best < np.quantile(best, 1 - max(_FITTED, _top_share(n_objects)))] = -1
+    return hypotheses
 
 
 @kernel(fastmath=True)

@@ -74,6 +74,13 @@ def relative(regions: np.ndarray, landmarks: np.ndarray) -> np.ndarray:
     return np.concatenate([places, np.log(regions[..., 2:] / radii)], axis=-1)
 
 
+def log_places(scene: Scene) -> np.ndarray:
+    """Rows, columns and log radii ``(3, N)``, as the kernels read them."""
+    places = np.array(scene.regions.T, np.float32, order="C")
+    places[2] = np.log(places[2])
+    return places
+
+
 def coordinates(indices: np.ndarray) -> np.ndarray:
     """Where the rows and columns of some parts lie in a shape covariance."""
     return (2 * np.asarray(indices, np.intp)[:, np.newaxis] + np.arange(2)).ravel()

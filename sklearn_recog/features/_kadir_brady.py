@@ -28,7 +28,7 @@ class KadirBradyDetector(RegionDetector):
     ----------
     max_features : int, default=30
         The most regions an image, up to 100,000; the most salient are kept.
-    min_radius, max_radius : float, default=6 and 48
+    min_radius, max_radius : float, default=9 and 48
         The limits of the radii, at least 3, in pixels of the reduced image. Four
         radii an octave are tried.
     n_bins : int, default=16
@@ -58,7 +58,7 @@ class KadirBradyDetector(RegionDetector):
     >>> image = np.hypot(rows - 40, cols - 60) < 10
     >>> regions = KadirBradyDetector().fit_transform([image])
     >>> regions[0, 0, :3].round().tolist()
-    [40.0, 60.0, 14.0]
+    [40.0, 60.0, 13.0]
     """
 
     _parameter_constraints = {
@@ -70,7 +70,7 @@ class KadirBradyDetector(RegionDetector):
         self,
         max_features: int = 30,
         *,
-        min_radius: float = 6,
+        min_radius: float = 9,
         max_radius: float = 48,
         n_bins: int = 16,
         max_pixels: int = 200_000,

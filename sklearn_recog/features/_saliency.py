@@ -1,6 +1,7 @@
 """Kadir and Brady's scale saliency: peaks of local entropy, clustered."""
 
 import numpy as np
+from scipy.special import entr
 
 from .._core import kernel, resize, resize_points, scaled_shape
 from ._corners import response_peaks
@@ -9,7 +10,7 @@ from ._regions import reduction, strongest, well_inside
 # Histograms are pooled in square cells, which double with each octave. A disc is
 # this many cells in radius; the first and last only flank the octave's own scales.
 _RADII = 3 * 2 ** (np.arange(-1, 5) / 4)
-_ENTROPY_STEPS = 4096
+_INFORMATION = (entr(np.linspace(0, 1, 4097)) / np.log(2)).astype(np.float32)
 # Peaks join a region within this share of its radius, and this ratio of radii.
 _CLUSTER_REACH = 0.5
 _CLUSTER_RATIO = 1.5
@@ -31,11 +32,9 @@ def salient_regions(
     factor = reduction(image.shape, max_pixels) * enlargement
     working = resize(image, scaled_shape(image.shape, factor))
     counts = cell_histograms(working, cell, int(n_bins))
-    shares = np.arange(1, _ENTROPY_STEPS + 2) / _ENTROPY_STEPS
-    information = np.append(0, -shares * np.log2(shares)).astype(np.float32)
     found = [np.empty((0, 4))]
     while min(counts.shape[1:]) > 2 * _RADII[1]:
-        entropy, change = disc_statistics(counts, _RADII, information)
+        entropy, change = disc_statistics(counts, _RADII, _INFORMATION)
         for scale in range(1, len(_RADII) - 1):
             radius = _RADII[scale] * cell
             if radius > max_radius * enlargement * (1 + 1e-9):
@@ -108,7 +107,7 @@ def disc_statistics(
     entropy = np.zeros((len(radii), rows, cols), np.float32)
     change = np.zeros((len(radii), rows, cols), np.float32)
     disc, shares = np.empty(size, np.float32), np.zeros((n_bins, cols), np.float32)
-    gain, steps = np.empty(cols, np.float32), np.float32(len(information) - 2)
+    gain, steps = np.empty(cols, np.float32), np.float32(len(information) - 1)
     for row in range(rows):
         disc[:] = 0
         for scale in range(len(radii)):

@@ -1,0 +1,186 @@
+"""The constellation model: Caltech categories, UIUC cars, and speed."""
+
+import time
+from functools import cache, partial
+
+import caltech
+import numpy as np
+import uiuc
+from caltech import CATEGORIES, percent_correct
+from harness import hog_seconds, print_table, read, seconds
+
+from sklearn_recog import ConstellationModel
+from sklearn_recog.constellation._em import make_search
+from sklearn_recog.metrics import equal_error_accuracy
+
+PAPER = {
+    "shape": "full",
+    "descriptor": "patch",
+    "start_weight": 0,
+    "appearance_floor": 0.01,
+    "n_refinements": 0,
+}
+
+
+@cache
+def fitted(category, **parameters):
+    model = ConstellationModel(random_state=0, **parameters)
+    return model.fit(*caltech.load(category, "train"))
+
+
+@cache
+def scores(category, **parameters):
+    X, y = caltech.load(category, "test")
+    return y, fitted(category, **parameters).decision_function(X)
+
+
+def equal_error(category, **parameters):
+    return 100 * equal_error_accuracy(*scores(category, **parameters))
+
+
+def row(name, values):
+    return name, *(f"{value:.1f}" for value in (*values, np.mean(values)))
+
+
+def accuracy():
+    def predicted(category):
+        y, decisions = scores(category)
+        return 100 * np.mean((y == category) == (decisions * sign(category) > 0))
+
+    def sign(category):
+        return 1 if category > "background" else -1
+
+    print_table(
+        "Caltech, % correct",
+        ("", *CATEGORIES, "mean"),
+        [
+            row("default, at equal error", [equal_error(c) for c in CATEGORIES]),
+            row("default, by `predict`", [predicted(c) for c in CATEGORIES]),
+        ],
+    )
+
+
+def paper():
+    print_table(
+        "Caltech in the paper's configuration, % correct at equal error",
+        ("", *CATEGORIES, "mean"),
+        [
+            row("ours", [equal_error(c, **PAPER) for c in CATEGORIES]),
+            ("published, pre-scaled", 92.5, 90.2, 96.4, "", "", ""),
+            ("published, unscaled", 93.3, 93.0, "", "", "", ""),
+        ],
+    )
+
+
+def harder():
+    def changed(change, category):
+        X, y = caltech.load(category, "test")
+        return percent_correct(fitted(category), change(X), y)
+
+    print_table(
+        "Harder Caltech tests, % correct at equal error",
+        ("", *CATEGORIES, "mean"),
+        (
+            row(change.__name__, [changed(change, c) for c in CATEGORIES])
+            for change in (caltech.enlarged, caltech.moved, caltech.rescaled)
+        ),
+    )
+
+
+def shuffled():
+    def compare(category):
+        model, rng = fitted(category), np.random.default_rng(0)
+        search = make_search(model._parts(0), model.search_tol)
+        X, y = caltech.load(category, "test")
+        ratios = []
+        for source in model._batch(X[y == category]):
+            scene = model._scene(model._extractor()(source.read()))
+            # Each place gets the size and the appearance of another feature.
+            order = rng.permutation(len(scene.regions))
+            regions = np.column_stack([scene.regions[:, :2], scene.regions[order, 2]])
+            other = scene._replace(
+                regions=regions, descriptors=scene.descriptors[order]
+            )
+            ratios.append((search(scene).log_ratio, search(other).log_ratio))
+        before, after = np.transpose(ratios)
+        lower = f"{100 * np.mean(after < before):.1f}%"
+        return category, f"{before.mean():.1f}", f"{after.mean():.1f}", lower
+
+    print_table(
+        "Mean log ratio of the test objects, with feature locations shuffled",
+        ("", "as found", "shuffled", "images where it falls"),
+        map(compare, ("motorbikes", "faces")),
+    )
+
+
+def parts():
+    categories = ("motorbikes", "faces", "spotted_cats")
+    settings = [*({"n_parts": n} for n in (1, 2, 4, 7)), {}]
+    print_table(
+        "% correct at equal error, by the number of parts",
+        ("parts", *categories, "mean"),
+        (
+            row(each.get("n_parts", 12), [equal_error(c, **each) for c in categories])
+            for each in settings
+        ),
+    )
+
+
+def cars():
+    def recall(**parameters):
+        model = ConstellationModel(random_state=0, **parameters).fit(
+            *uiuc.load("train")
+        )
+        return f"{uiuc.percent_recall(model, threshold=-np.inf, max_detections=5):.1f}"
+
+    print_table(
+        "UIUC cars, % recall at equal precision",
+        ("default", "paper's configuration", "published"),
+        [(recall(), recall(**PAPER), 88.5)],
+    )
+
+
+def speed():
+    def measure(name, category, change=read, **parameters):
+        X, y = caltech.load(category, "train")
+        model = ConstellationModel(n_init=1, random_state=0, **parameters)
+        model.fit(X[::4], y[::4])
+        paths = caltech.load(category, "test")[0]
+        images = change(paths[:: 10 if change is read else 50])
+        call = partial(model.decision_function, images)
+        one = seconds(call, repeat=2) / len(images)
+        model.set_params(n_jobs=2)
+        two = seconds(call, repeat=2) / len(images)
+        hogs = one / hog_seconds(images)
+        return name, f"{1000 * one:.1f}", f"{hogs:.1f}", f"{one / two:.2f}x"
+
+    print_table(
+        "Prediction, features included",
+        ("", "ms an image", "HOGs", "gain of two threads"),
+        [
+            measure("motorbikes", "motorbikes"),
+            measure("airplanes", "airplanes"),
+            measure("motorbikes, 480x360 scenes", "motorbikes", caltech.rescaled),
+            measure("motorbikes, paper's configuration", "motorbikes", **PAPER),
+        ],
+    )
+
+
+def fit_speed():
+    def measure(category):
+        X, y = caltech.load(category, "train")
+        model = ConstellationModel(random_state=0, n_jobs=2).fit(X[::50], y[::50])
+        start = time.perf_counter()
+        model.fit(X, y)
+        taken = time.perf_counter() - start
+        hogs = taken / len(X) / hog_seconds(read(X[::20]))
+        return category, f"{taken:.1f}", f"{hogs:.1f}"
+
+    print_table(
+        "Fitting 400 + 226 images from files, on two cores",
+        ("", "seconds", "HOGs an image"),
+        map(measure, ("motorbikes", "airplanes")),
+    )
+
+
+TABLES = [accuracy, harder, shuffled, parts, paper, cars, speed, fit_speed]

@@ -21,7 +21,8 @@ from sklearn_recog.datasets import make_region_scenes
 from sklearn_recog.plotting import SegmentationDisplay
 
 X, y = make_region_scenes(12, noise=20, random_state=0)
-X_train, y_train, X_test, y_test = X[:8], y[:8], X[8:], y[8:]
+X_train = [*X[:4], *X[4:8, ..., 1]]  # colour and grey, like the images below
+y_train, X_test, y_test = y[:8], X[8:], y[8:]
 segmenters = {
     "Felzenszwalb": FelzenszwalbSegmenter().fit(X_train),
     "Normalized cut": NormalizedCutSegmenter().fit(X_train),

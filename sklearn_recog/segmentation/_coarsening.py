@@ -1,4 +1,4 @@
-"""Degrees of a sparse graph, and its reduction to groups of tightly knit nodes."""
+"""Degrees of a sparse graph, its parts, and its reduction to tightly knit groups."""
 
 import numpy as np
 from scipy import sparse
@@ -23,6 +23,36 @@ def coarsen(
     nodes = np.arange(len(groups), dtype=np.int32)
     members = sparse.csr_array((np.ones(len(groups), np.float32), (groups, nodes)))
     return groups, members, members @ graph @ members.T
+
+
+def subgraph(graph: sparse.csr_array, kept: np.ndarray) -> sparse.csr_array:
+    """``graph[kept][:, kept]`` for a mask, in a small share of SciPy's time."""
+    arrays = _keep_nodes(graph.indptr, graph.indices, graph.data, kept)
+    return sparse.csr_array(arrays, shape=(len(arrays[2]) - 1,) * 2)
+
+
+@kernel
+def _keep_nodes(
+    starts: np.ndarray, others: np.ndarray, weights: np.ndarray, kept: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    numbers = np.empty(len(kept), dtype=np.int32)
+    n_nodes = room = count = 0
+    for node in range(len(kept)):
+        numbers[node] = n_nodes
+        n_nodes += kept[node]
+        room += kept[node] * (starts[node + 1] - starts[node])
+    new_starts = np.zeros(n_nodes + 1, dtype=np.int32)
+    new_others, new_weights = np.empty(room, np.int32), np.empty(room, np.float32)
+    for node in range(len(kept)):
+        if kept[node]:
+            for edge in range(starts[node], starts[node + 1]):
+                new_others[count], new_weights[count] = (
+                    numbers[others[edge]],
+                    weights[edge],
+                )
+                count += kept[others[edge]]
+            new_starts[numbers[node] + 1] = count
+    return new_weights[:count], new_others[:count], new_starts
 
 
 @kernel

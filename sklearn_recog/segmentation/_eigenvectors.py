@@ -13,6 +13,7 @@ from scipy.sparse.linalg import splu
 
 from .._core import kernel
 from ._coarsening import MOST_DENSE_NODES, coarsen, degrees_of
+from ._dense_eigen import lowest_of_dense
 
 _SPARE_VECTORS = 3
 _MAX_ITER = 60
@@ -48,8 +49,8 @@ def _solve_dense(
     laplacian = np.eye(len(roots)) - graph.toarray() / np.outer(roots, roots)
     # Lowering the constant vector's eigenvalue to -1 sets it apart from other zeros.
     laplacian -= np.outer(roots, roots / degrees.sum())
-    values, vectors = np.linalg.eigh(laplacian)
-    return values[:count], vectors[:, :count] / roots[:, np.newaxis]
+    values, vectors = lowest_of_dense(laplacian, count)
+    return values, vectors / roots[:, np.newaxis]
 
 
 def _solve_sparse(

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from .._core import kernel
-from ._coarsening import MOST_DENSE_NODES, coarsen, degrees_of
+from ._coarsening import MOST_DENSE_NODES, coarsen, degrees_of, subgraph
 from ._eigenvectors import lowest_eigenpairs
 
 _MAX_STEPS = 30
@@ -120,7 +120,7 @@ def cut_recursively(
             break
         _, _, nodes, part, side = heapq.heappop(offers)
         labels[nodes[side]] = new
-        parts = [(nodes[half], part[half][:, half]) for half in (side, ~side)]
+        parts = [(nodes[half], subgraph(part, half)) for half in (side, ~side)]
     return labels
 
 

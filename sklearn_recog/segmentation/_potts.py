@@ -61,7 +61,7 @@ def minimize_potts(
     costs: np.ndarray,
     weights: np.ndarray,
     start: np.ndarray | None = None,
-    settled: float = 0.001,
+    settled: float = 0.0,
 ) -> np.ndarray:
     """Label the pixels: exactly for two classes, else by expansions from `start`.
 

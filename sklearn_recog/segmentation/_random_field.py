@@ -25,8 +25,9 @@ MAX_EXACT_PIXELS = 2_100_000
 _TILE, _MARGIN = 512, 24
 # Colour models are re-estimated on a preview of about this many pixels.
 _PREVIEW_PIXELS = 20_000
-# Previews and tiles are left once a cycle of expansions moves only this share.
-_ROUGHLY = 0.05
+# Expansion stops once a cycle moves only this share of a preview or tile, or of an
+# image that is larger than its preview.
+_ROUGHLY, _CLOSELY = 0.05, 0.02
 # No colour counts for more than this against a class, so that outliers can be outvoted.
 _MAX_COST = 20.0
 _MAX_SMOOTHNESS, _MAX_LOCALITY = 50.0, 4.0
@@ -190,7 +191,8 @@ def label_field(field: Field, models: list[Model]) -> np.ndarray:
         minimize_potts(*field.preview().terms(models), None, _ROUGHLY)
     )
     if is_small:
-        return minimize_potts(*field.terms(models), labels)
+        settled = 0.0 if field.stride == 1 else _CLOSELY
+        return minimize_potts(*field.terms(models), labels, settled)
     for top, left in product(range(0, height, _TILE), range(0, width, _TILE)):
         _relabel_tile(field, models, labels, top, left)
     return labels

@@ -6,6 +6,7 @@ from skimage import data as pictures
 from sklearn_recog import NormalizedCutSegmenter
 from sklearn_recog.datasets import load_bsds500, make_region_scenes
 from sklearn_recog.segmentation._affinity import pixel_affinities
+from sklearn_recog.segmentation._coarsening import subgraph
 from sklearn_recog.segmentation._eigenvectors import (
     laplacian_product,
     lowest_eigenpairs,
@@ -59,6 +60,8 @@ def test_pixel_graph_and_laplacian_follow_the_formulas(shape):
         random_graph((21, 24), radius=40, sigma=1000)[1],  # one group
         random_graph((21, 24), sigma=8, floor=0)[1],  # nearly in pieces
         random_graph((21, 24), sigma=0.01, floor=0)[1],  # isolated nodes
+        random_graph((3, 4), sigma=0.01, floor=0)[1],
+        sparse.block_diag([random_graph((4, 5))[1]] * 3, format="csr"),
         sparse.block_diag([random_graph((12, 13))[1]] * 3, format="csr"),
     ],
 )
@@ -84,6 +87,8 @@ def test_best_split_is_the_best_threshold(shape):
     value, side = best_split(graph, vector)
     assert value == pytest.approx(expected)
     assert ncut_value(graph, side) == pytest.approx(expected)
+    part = subgraph(graph, side).toarray()
+    np.testing.assert_array_equal(part, graph.toarray()[side][:, side])
 
 
 @pytest.mark.kernel

@@ -93,10 +93,10 @@ def speed():
 
     def row(name, settings, peer_name, peer):
         model = FelzenszwalbSegmenter(**settings).fit(images)
-        ours = seconds(lambda: model.predict(images))
+        ours = seconds(lambda: model.predict(images * 6)) / 6
         theirs = seconds(lambda: [peer(image) for image in images], 2, warm=False)
         model.set_params(n_jobs=2)
-        threaded = seconds(lambda: model.predict(images * 6), 2) / 6
+        threaded = seconds(lambda: model.predict(images * 6)) / 6
         times = (
             f"{1000 * taken / len(images):.1f}" for taken in (ours, threaded, theirs)
         )

@@ -35,18 +35,20 @@ def accuracy():
 
 
 def speed():
-    images = bsds("val")[0][:10]
-    model = fitted(2)[0]
+    images = bsds("val")[0][::4]
+    model = fitted(1)[0]
     hierarchies = model.hierarchy(images)
-    peer = seconds(lambda: [felzenszwalb(one, **BEST_PEER) for one in images], 1)
+    peer = seconds(
+        lambda: [felzenszwalb(one, **BEST_PEER) for one in images], 1, warm=False
+    )
     predict = partial(model.predict, images)
     times = {
         "`skimage.segmentation.felzenszwalb`": peer,
-        "`predict`": seconds(predict, 2),
+        "`predict`": seconds(predict, 2, warm=False),
         "`RegionHierarchy.cut`": seconds(lambda: [h.cut(0.3) for h in hierarchies]),
     }
     model.set_params(n_jobs=2)
-    times["`predict`, `n_jobs=2`"] = seconds(predict, 2)
+    times["`predict`, `n_jobs=2`"] = seconds(predict, 2, warm=False)
     print_table(
         "Learned merging, time at 481x321",
         ["call", "ms an image", "share of scikit-image's time"],

@@ -16,7 +16,7 @@ _INFINITE_BUCKET = 0x7F80
 _ZEROS_A_BUCKET = 1 << 14
 # A large graph is dealt in portions, so that its keys need less room than its weights.
 _SMALLEST_PORTION = 1 << 22
-_N_PORTIONS = 5
+_N_PORTIONS = 6
 _FEW_KEYS = 24
 
 
@@ -26,6 +26,7 @@ class Buckets(NamedTuple):
     keys: np.ndarray
     bounds: np.ndarray
     is_sorted: bool
+    scratch: np.ndarray  # as long as the keys, for their reader
 
 
 def dealt_edges(weights: np.ndarray) -> Iterator[Buckets]:
@@ -39,19 +40,20 @@ def dealt_edges(weights: np.ndarray) -> Iterator[Buckets]:
     room = max(
         _SMALLEST_PORTION, len(bits) // _N_PORTIONS, np.diff(bounds).max(initial=0)
     )
-    keys = np.empty(min(room, len(bits)) + 1, dtype=np.int64)
+    # In two blocks, malloc would return the pages after each image, to fault anew.
+    keys, scratch = np.empty((2, min(room, len(bits)) + 1), dtype=np.int64)
     while len(bounds) > 1:
         portion = bounds[bounds <= bounds[0] + room] - bounds[0]
         _deal(bits, starts - bounds[0], keys[: portion[-1] + 1])
-        yield Buckets(keys, portion, False)
+        yield Buckets(keys, portion, False, scratch)
         bounds = bounds[len(portion) - 1 :]
 
 
 def sorted_edges(weights: np.ndarray) -> list[Buckets]:
     """Sort the finite edges outright, for several sweeps."""
     return [
-        Buckets(_sorted_copy(keys, bounds), bounds, True)
-        for keys, bounds, _ in dealt_edges(weights)
+        Buckets(_sorted_copy(keys, bounds), bounds, True, scratch)
+        for keys, bounds, _, scratch in dealt_edges(weights)
     ]
 
 

@@ -49,7 +49,8 @@ class FelzenszwalbSegmenter(Segmenter):
     ----------
     scale : float or "auto", default="auto"
         The paper's k, for intensities of 0-255; larger gives larger regions. "auto"
-        is 500 up to 481 x 321 pixels, and falls slowly beyond.
+        is 500 up to 481 x 321 pixels, and falls slowly beyond; it is 0.6 times that
+        on the nearest-neighbour graph.
     sigma : float or "auto", default="auto"
         Standard deviation of the Gaussian blur applied first, in pixels, up to 100.
         "auto" is 1.1 at 481 x 321 pixels, and follows the fourth root of the area.
@@ -144,7 +145,10 @@ class FelzenszwalbSegmenter(Segmenter):
     def _settings(self, shape: tuple[int, ...]) -> Settings:
         given = {name: getattr(self, name) for name in Settings._fields}
         numbers = {name: value for name, value in given.items() if value != "auto"}
-        return auto_settings(shape)._replace(**numbers)
+        automatic = auto_settings(shape)
+        if self.graph == "nearest_neighbors":  # its light edges merge more readily
+            automatic = automatic._replace(scale=0.6 * automatic.scale)
+        return automatic._replace(**numbers)
 
     def _graph(self, image: np.ndarray) -> PixelGraph:
         planes = smooth(image, self._settings(image.shape).sigma)

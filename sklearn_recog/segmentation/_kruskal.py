@@ -35,7 +35,8 @@ def segment_graph(
     """Label the pixels of `graph`. Unless `adaptive`, `scale` is a fixed threshold."""
     edges = dealt_edges(graph.weights)
     forest, refused = grow_regions(graph, edges, scale, min_size, adaptive)
-    absorb_small(forest, refused, int(min_size))
+    for pairs in refused:
+        absorb_small(forest, pairs, int(min_size))
     return number_sets(forest)
 
 
@@ -45,27 +46,27 @@ def grow_regions(
     scale: float,
     min_size: int,
     adaptive: bool = True,
-) -> tuple[np.ndarray, np.ndarray]:
+) -> tuple[np.ndarray, list[np.ndarray]]:
     """Sweep the edges once.
 
-    Returns the forest of regions and, in order, the ``(m, 2)`` ends of the refused
+    Returns the forest of regions and, in ``(m, 2)`` blocks, the ends of the refused
     edges at which a region was under `min_size`: only they can absorb one later.
     """
     forest = new_forest(len(graph.weights) >> graph.shift)
     # The heaviest edge that each region still accepts, at its root.
     limits = np.full(len(forest), scale, dtype=np.float32)
-    refused = np.empty((len(graph.weights), 2), dtype=np.int32)
     rule = (np.float32(scale), int(min_size), adaptive)
-    count = 0
-    for keys, bounds, is_sorted in edges:
+    refused = [np.empty((0, 2), dtype=np.int32)]
+    for keys, bounds, is_sorted, scratch in edges:
         room = np.empty((2, np.diff(bounds).max()), dtype=np.int64)
-        state = (forest, limits, refused[count:])
-        count += _sweep(keys, bounds, is_sorted, room, *graph[1:], *rule, *state)
-    return forest, refused[:count]
+        ends = scratch.view(np.int32).reshape(-1, 2)
+        state = (forest, limits, ends)
+        count = _sweep(keys, bounds, is_sorted, room, *graph[1:], *rule, *state)
+        refused.append(ends[:count].copy())
+    return forest, refused
 
 
-@intrinsic
-def _prefetch(typing_context: Any, array: Any, index: Any) -> Any:
+def _type_prefetch(typing_context: Any, array: Any, index: Any) -> Any:
     """Start loading an element: a large image's sweep mostly waits for memory."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
@@ -77,6 +78,9 @@ def _prefetch(typing_context: Any, array: Any, index: Any) -> Any:
         builder.call(function, [address, int32(0), int32(3), int32(1)])
 
     return types.void(array, types.int64), generate
+
+
+_prefetch: Any = intrinsic(_type_prefetch)
 
 
 @kernel

@@ -218,7 +218,7 @@ class RegionMergingSegmenter(Segmenter):
 def _check_bands(n_bands: int, expected: int) -> None:
     if n_bands != expected and (n_bands, expected) != (1, 3):
         raise ValueError(
-            f"it has {n_bands} bands, but the model is of images with {expected}"
+            f"the image has {n_bands} bands, but the model is for {expected}"
         )
 
 

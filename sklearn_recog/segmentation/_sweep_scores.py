@@ -32,7 +32,7 @@ def covered_areas(
         forest, refused = grow_regions(graph, edges, scale, max(min_sizes))
         labels = number_sets(forest)
         areas = np.bincount(labels).astype(np.int32)
-        pairs = _first_meetings(labels.take(refused), len(areas))
+        pairs = _first_meetings(labels.take(np.concatenate(refused)), len(areas))
         in_run = sparse.csr_array(
             (np.ones(len(labels), dtype=np.int32), labels, run_bounds),
             shape=(len(run_bounds) - 1, len(areas)),

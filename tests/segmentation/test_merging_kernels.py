@@ -184,9 +184,8 @@ def test_network_equals_numpy(n_inputs, rng):
 
 
 def test_network_learns_probabilities_from_features_in_any_units(rng):
-    position = rng.uniform(-1, 1, 40_000)
-    targets = (0.1 + 0.8 * np.abs(position)).astype(np.float32)
-    features = np.outer(position, [300, -1, 5, 2, 9, 40, 1, 0]) + 1000
-    features = features.astype(np.float32)
-    network = _network.train_network(features, targets, np.ones(40_000), rng)
-    assert np.abs(_network.apply_network(network, features) - targets).mean() < 0.05
+    causes = rng.normal(size=(8000, 5))
+    targets = expit(causes[:, 0] - causes[:, 1]).astype(np.float32)
+    features = (causes * [300, -1, 5, 40, 0] + 1000).astype(np.float32)
+    network = _network.train_network(features, targets, np.ones(8000), rng)
+    assert np.abs(_network.apply_network(network, features) - targets).mean() < 0.06

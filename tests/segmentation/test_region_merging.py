@@ -89,6 +89,8 @@ def test_bands(model):
     stacked = np.concatenate([np.full_like(X, 9), X], axis=3)
     assert fit(stacked[:4], Y[:4]).score(stacked[5:], Y[5:]) > 0.8
     with pytest.raises(ValueError, match=r"image 1 of X.* has 6 bands"):
+        model.hierarchy([X[0], stacked[0]])
+    with pytest.raises(ValueError, match="has 6 bands"):
         model.predict([X[0], stacked[0]])
     with pytest.raises(ValueError, match=r"image 0 of X.* has 3 bands"):
         fit([X[0], stacked[1]], Y[:2])

@@ -22,6 +22,19 @@ def raster_order(labels: np.ndarray) -> np.ndarray:
 
 def region_means(image: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Mean of each band of an ``(H, W, C)`` image in each region, ``(k, C)``."""
-    flat = labels.ravel().astype(np.intp)
-    sums = [np.bincount(flat, band.ravel()) for band in np.moveaxis(image, 2, 0)]
-    return np.column_stack(sums) / np.maximum(np.bincount(flat), 1)[:, np.newaxis]
+    dtype = np.float64 if image.dtype == np.float64 else np.float32
+    pixels = np.require(image, dtype, "CW").reshape(labels.size, -1)
+    flat = np.require(labels, np.int32, "CW").ravel()
+    sums = np.zeros((flat.max() + 1, pixels.shape[1] + 1))
+    _add_up(pixels, flat, sums)
+    return sums[:, :-1] / np.maximum(sums[:, -1:], 1)
+
+
+@kernel
+def _add_up(pixels: np.ndarray, labels: np.ndarray, sums: np.ndarray) -> None:
+    """Add each pixel's bands to its region's row, and 1 to the last column."""
+    n_bands = pixels.shape[1]
+    for pixel in range(len(labels)):
+        for band in range(n_bands):
+            sums[labels[pixel], band] += pixels[pixel, band]
+        sums[labels[pixel], n_bands] += 1

@@ -6,7 +6,6 @@ vectors, which fit any processor, because no plain loop keeps the planes in regi
 
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -15,9 +14,8 @@ from numba.extending import intrinsic
 N_BYTES = 64
 N_PLANES = 28
 FULL = 1 << (N_PLANES - 1)
-# Offsets come in groups of this many; NOWHERE fills the last group.
-GROUP = 32
-NOWHERE = np.iinfo(np.int64).min // 2
+# Offsets come in whole groups of this many.
+GROUP = 64
 
 _PLANE = ir.VectorType(ir.IntType(64), N_BYTES // 8)
 _ZEROS, _ONES = ir.Constant(_PLANE, [0] * 8), ir.Constant(_PLANE, [-1] * 8)
@@ -29,8 +27,8 @@ def _count_bits(
     """Count the set bits of ``bits[base + offset :][:64]`` over `offsets`, bit by bit.
 
     Counters start at `initial`, and stop early once all have reached `FULL`. Their
-    k-th binary digits go to ``planes[k]``. `bits` must start with 64 zero bytes, which
-    `NOWHERE` reads. Call from a kernel, on contiguous arrays; nothing is checked.
+    k-th binary digits go to ``planes[k]``. Call from a kernel, on contiguous arrays;
+    nothing is checked.
     """
     return types.void(bits, types.int64, offsets, types.int64, planes), _generate
 
@@ -51,8 +49,6 @@ def _generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
 
     def read(index: Any) -> Any:
         start = builder.add(base, builder.load(builder.gep(offsets.data, [index])))
-        nowhere = builder.icmp_signed("<", start, integer(0))
-        start = builder.select(nowhere, integer(0), start)
         return builder.load(plane_at(bits, start), align=1)
 
     digits = []
@@ -78,8 +74,8 @@ def _add(builder: Any, digits: list, addends: list) -> None:
     for digit in digits:
         total, carries = builder.load(digit), []
         for a, b in zip(addends[::2], [*addends[1::2], _ZEROS], strict=False):
-            half = builder.xor(a, b)
-            carries.append(builder.or_(builder.and_(a, b), builder.and_(half, total)))
-            total = builder.xor(half, total)
+            either = builder.and_(builder.or_(a, b), total)
+            carries.append(builder.or_(builder.and_(a, b), either))
+            total = builder.xor(builder.xor(total, a), b)
         builder.store(total, digit)
         addends = carries

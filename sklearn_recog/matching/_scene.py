@@ -74,6 +74,6 @@ def _pack(mask: np.ndarray, side: int) -> np.ndarray:
     bits = mask.astype(np.uint8)
     for shift in (1, 2, 4):
         bits[: -shift * side] |= bits[shift * side :] * np.uint8(1 << shift)
-    bits[0] = 0  # padding that no point reaches, as `count_bits` needs
+    bits[0] = 0  # padding that no point reaches; spare offsets read it
     piles = bits.reshape(len(bits), -1, side).transpose(0, 2, 1)
     return np.append(piles, np.zeros(TILE_COLS, np.uint8))

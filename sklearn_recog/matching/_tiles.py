@@ -11,7 +11,7 @@ import math
 import numpy as np
 
 from .._core import kernel
-from ._counters import FULL, GROUP, N_BYTES, N_PLANES, NOWHERE, count_bits
+from ._counters import FULL, GROUP, N_BYTES, N_PLANES, count_bits
 
 TILE_ROWS, TILE_COLS = 8, N_BYTES
 # The reverse test's box is this much wider than the pixels near the template.
@@ -42,9 +42,14 @@ def _offsets(placed: np.ndarray, frame: Frame, level: int) -> np.ndarray:
         row, col = placed[i, 0] + pad, placed[i, 1] + pad
         pile = col & ((1 << level) - 1)
         offsets[i] = row * stride + pile * (stride >> level) + (col >> level)
-    for i in range(len(placed), len(offsets)):
-        offsets[i] = NOWHERE
     return offsets
+
+
+@kernel(inline="always")
+def _fill_last_group(offsets: np.ndarray, n_points: int, base: int) -> None:
+    """Aim the spare offsets at the zeros that start every map."""
+    for i in range(np.uint64(n_points), np.uint64(len(offsets))):
+        offsets[i] = -base
 
 
 @kernel
@@ -69,6 +74,7 @@ def prune(
     for index in range(len(tiles)):
         row, col = tiles[index, 0], tiles[index, 1]
         base = row * stride + (col >> level)
+        _fill_last_group(offsets, len(placed), base)
         count_bits(misses, base, offsets, FULL - allowed - 1, planes)
         rows_inside = (1 << min(-((row - height) >> level), TILE_ROWS)) - 1
         n_inside = -((col - width) >> level)
@@ -160,6 +166,7 @@ def refuse_clutter(
     widths = np.empty(TILE_COLS)
     for index in range(len(tiles)):
         row, col = tiles[index, 0], tiles[index, 1]
+        _fill_last_group(offsets, len(near), row * stride + col)
         count_bits(edges, row * stride + col, offsets, 0, planes)
         left, right = np.uint64(col + pad + box[1]), np.uint64(col + pad + box[3])
         for k in range(TILE_COLS):

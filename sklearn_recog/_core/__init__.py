@@ -4,9 +4,18 @@
 from sklearn.utils._param_validation import HasMethods, Interval, Options, StrOptions
 
 from ._batch import Batch, object_array
+from ._blocks import Block, map_blocks
 from ._compile import kernel
 from ._estimator import MEMORY_CONSTRAINT, ImageEstimator, fit_method, public
-from ._intensity import to_channels
+from ._files import naming
+from ._intensity import (
+    Channels,
+    Levels,
+    guess_levels,
+    rescale,
+    stated_levels,
+    to_channels,
+)
 from ._parallel import Remembered, parallel_map
 from ._resize import resize, resize_points, scaled_shape
 from ._source import Source
@@ -23,9 +32,12 @@ from ._targets import (
 __all__ = [
     "MEMORY_CONSTRAINT",
     "Batch",
+    "Block",
+    "Channels",
     "HasMethods",
     "ImageEstimator",
     "Interval",
+    "Levels",
     "Options",
     "Remembered",
     "Source",
@@ -35,15 +47,20 @@ __all__ = [
     "coordinate_rows",
     "encode_labels",
     "fit_method",
+    "guess_levels",
     "kernel",
+    "map_blocks",
+    "naming",
     "object_array",
     "parallel_map",
     "per_image",
     "public",
     "read_label_maps",
+    "rescale",
     "resize",
     "resize_points",
     "scaled_shape",
+    "stated_levels",
     "to_channels",
     "with_rejects",
 ]

@@ -17,15 +17,16 @@ from sklearn.utils.validation import check_array, check_is_fitted, check_scalar
 
 from .._core import (
     Batch,
+    Block,
     ImageEstimator,
     Interval,
     StrOptions,
     check_reject_label,
     encode_labels,
+    map_blocks,
     resize,
     with_rejects,
 )
-from ..features._blocks import Block, map_blocks
 from . import _calibration as calibration
 from ._neighbors import gallery_distances, nearest, vote_shares, winners
 from ._pca import Spectrum

@@ -9,10 +9,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core import Batch, Source, resize, scaled_shape
-from .._core._files import naming
-from .._core._intensity import Levels, guess_levels
-from ..features._blocks import Block, map_blocks
+from .._core import (
+    Batch,
+    Block,
+    Levels,
+    Source,
+    guess_levels,
+    map_blocks,
+    naming,
+    resize,
+    scaled_shape,
+)
 
 Shape = tuple[int, int]
 

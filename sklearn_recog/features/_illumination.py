@@ -10,9 +10,16 @@ import numpy as np
 from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from .._core import ImageEstimator, Interval, StrOptions, fit_method, public
-from .._core._intensity import rescale
-from ._blocks import Block, map_blocks
+from .._core import (
+    Block,
+    ImageEstimator,
+    Interval,
+    StrOptions,
+    fit_method,
+    map_blocks,
+    public,
+    rescale,
+)
 from ._lighting import equalize_histograms, tan_triggs
 
 _WIDEST_BAND = 50

@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core import Source, resize, scaled_shape
-from .._core._intensity import stated_levels
+from .._core import Source, resize, scaled_shape, stated_levels
 
 _LONGEST_SIDE = 2000
 

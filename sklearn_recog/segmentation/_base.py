@@ -10,6 +10,7 @@ from .._core import (
     ImageEstimator,
     Source,
     fit_method,
+    naming,
     per_image,
     read_label_maps,
 )
@@ -61,7 +62,7 @@ class Segmenter(OneToOneFeatureMixin, TransformerMixin, ImageEstimator):
             in raster order.
         """
         batch = self._batch(X)
-        return batch.pack(batch.map(self._segment, channels="bands"))
+        return batch.pack(batch.map_sources(self._predict_one))
 
     def fit_predict(self, X: Any, y: Any = None) -> np.ndarray:
         """Fit, then segment the same images.
@@ -110,9 +111,16 @@ class Segmenter(OneToOneFeatureMixin, TransformerMixin, ImageEstimator):
         covered, area = np.sum(list(terms), axis=0)
         return float(covered / area)
 
+    def _segment_named(self, image: np.ndarray, source: Source) -> np.ndarray:
+        with naming(source.name):
+            return self._segment(image)
+
+    def _predict_one(self, source: Source) -> np.ndarray:
+        return self._segment_named(source.read("bands"), source)
+
     def _paint(self, source: Source) -> np.ndarray:
         pixels = source.pixels()
-        labels = self._segment(source.convert(pixels, "bands"))
+        labels = self._segment_named(source.convert(pixels, "bands"), source)
         dtype = np.float64 if pixels.dtype == np.float64 else np.float32
         means = region_means(np.atleast_3d(pixels), labels).astype(dtype)
         return means.take(labels, axis=0).reshape(pixels.shape)
@@ -120,7 +128,7 @@ class Segmenter(OneToOneFeatureMixin, TransformerMixin, ImageEstimator):
     def _cover(self, source: Source, truth: Any) -> tuple[float, float]:
         image = source.read("bands")
         truths = read_label_maps(truth, image.shape, f"the truth of {source.name}")
-        return covering_terms(truths, self._segment(image))
+        return covering_terms(truths, self._segment_named(image, source))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -15,13 +15,13 @@ from .._core import (
     Options,
     Source,
     StrOptions,
+    naming,
     object_array,
     per_image,
     public,
     read_label_maps,
+    to_channels,
 )
-from .._core._files import naming
-from .._core._intensity import to_channels
 from ..metrics._regions import covering_terms
 from ._base import Segmenter
 from ._colour_models import MAX_SAMPLES, Model, fit_model, spread

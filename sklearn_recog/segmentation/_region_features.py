@@ -8,8 +8,15 @@ from sklearn.base import TransformerMixin, clone
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._core import HasMethods, ImageEstimator, Interval, Source, fit_method, public
-from .._core._files import naming
+from .._core import (
+    HasMethods,
+    ImageEstimator,
+    Interval,
+    Source,
+    fit_method,
+    naming,
+    public,
+)
 from ._base import Segmenter
 from ._felzenszwalb import FelzenszwalbSegmenter
 from ._labels import raster_order

@@ -16,6 +16,7 @@ from .._core import (
     Remembered,
     Source,
     StrOptions,
+    naming,
     object_array,
     parallel_map,
     per_image,
@@ -25,7 +26,6 @@ from .._core import (
     scaled_shape,
     to_channels,
 )
-from .._core._files import naming
 from ._base import Segmenter
 from ._cascade import merge_all
 from ._cascade_training import Example, new_example, train_cascade

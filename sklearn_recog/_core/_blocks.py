@@ -1,0 +1,79 @@
+"""Many small images at a time, for methods that cost less than reading one does."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ._batch import Batch
+from ._intensity import Levels, extremes, guess_levels
+from ._parallel import parallel_map
+from ._source import Source
+
+_PIXELS_PER_BLOCK = 2**20
+_MOST_ARRAYS_PER_BLOCK = 256
+_PICTURES_PER_BLOCK = 16
+
+
+class Block(NamedTuple):
+    """Consecutive images of a batch, from number `start`."""
+
+    items: Any
+    start: int
+    levels: Levels | None
+
+    def sources(self) -> Iterator[Source]:
+        """Yield the images one by one, which serves for any of them."""
+        for index, item in enumerate(self.items, self.start):
+            yield Source(item, index, self.levels)
+
+    def raw(self) -> tuple[np.ndarray, Levels] | None:
+        """Return unconverted pixels ``(n, H, W)`` and their levels. Do not modify them.
+
+        None unless the images are valid grey arrays of one shape, type and range.
+        """
+        first = self.items[0]
+        if type(first) not in (np.ndarray, np.memmap) or first.ndim != 2:
+            return None
+        if first.dtype.kind not in "uif" or not 0 < first.size <= _PIXELS_PER_BLOCK:
+            return None
+        if isinstance(self.items, list) and not all(
+            type(item) is type(first)
+            and item.shape == first.shape
+            and item.dtype == first.dtype
+            for item in self.items
+        ):
+            return None
+        stack = np.asarray(self.items)
+        try:
+            levels = self._shared_levels(stack)
+        except ValueError:  # reading them one by one names the image at fault
+            return None
+        return None if levels is None else (stack, levels)
+
+    def _shared_levels(self, stack: np.ndarray) -> Levels | None:
+        if self.levels is not None:
+            if stack.dtype.kind == "f":
+                extremes(stack)
+            return self.levels
+        if stack.dtype == np.uint8:
+            return guess_levels(stack)
+        guesses = {guess_levels(image) for image in stack}
+        return guesses.pop() if len(guesses) == 1 else None
+
+
+def map_blocks(function: Callable[[Block], Any], batch: Batch) -> Iterator[Any]:
+    """Yield ``function(block)`` for the blocks of a whole batch, lazily, in order.
+
+    The blocks do not depend on ``n_jobs``, so neither does rounding.
+    """
+    first = batch.items[0]
+    size = _PICTURES_PER_BLOCK
+    if isinstance(first, np.ndarray):
+        size = min(_PIXELS_PER_BLOCK // (first.size + 1) + 1, _MOST_ARRAYS_PER_BLOCK)
+    blocks = [
+        Block(batch.items[start : start + size], start, batch.levels)
+        for start in range(0, len(batch), size)
+    ]
+    progress = "blocks of images" if batch.verbose else None
+    return parallel_map(function, blocks, n_jobs=batch.n_jobs, progress=progress)

@@ -36,26 +36,36 @@ class Search(NamedTuple):
     usual: np.ndarray | None
 
 
-def _levels(
-    model: PoseModel, search: Search, image: np.ndarray
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Yield each level's part scores, with its size's prior, and its cell in pixels."""
-    length = max(image.shape[:2])
+def _scales(search: Search, length: int) -> np.ndarray:
+    """Each level's cells to a pixel, finest first."""
     least, greatest = np.multiply(search.shares, length)
     if search.usual is not None:
         in_pixels = search.usual[1, ::2] * (1 / SIZE_MARGIN, SIZE_MARGIN)
         least = min(least, max(in_pixels[0], PLAUSIBLE_SHARES[0] * length))
         greatest = max(greatest, min(in_pixels[1], PLAUSIBLE_SHARES[1] * length))
-    source, cells = image, search.resolution
-    for scale in pyramid_scales(cells / greatest, cells / least, _LEVELS_PER_OCTAVE):
+    cells = search.resolution
+    return pyramid_scales(cells / greatest, cells / least, _LEVELS_PER_OCTAVE)
+
+
+def _levels(
+    model: PoseModel, search: Search, image: np.ndarray, mirror: bool = False
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yield each level's part scores, with its size's prior, and its cell in pixels.
+
+    With `mirror`, each is followed by the same for the mirror image.
+    """
+    length, source = max(image.shape[:2]), image
+    for scale in _scales(search, length):
+        if 4 * CELL * scale * length < max(source.shape[:2]):
+            # Twice the level's size is sharp enough, and spares passes over the image.
+            source = resize(source, scaled_shape(image.shape, 2 * CELL * scale))
         rows, cols = scaled_shape(image.shape, scale)
         resized = resize(source, (CELL * rows, CELL * cols))
-        if source is image and scale * CELL < 0.5:  # spares a large image more passes
-            source = resized
-        scores = part_scores(model, describe(model, resized))
-        prior = _size_prior(cells / scale, length, search.usual)
-        scores[model.tree.order[0]] += len(scores) * prior
-        yield scores, np.divide(image.shape[:2], (rows, cols))
+        prior = _size_prior(search.resolution / scale, length, search.usual)
+        for features in describe(model, resized, mirror):
+            scores = part_scores(model, features)
+            scores[model.tree.order[0]] += len(scores) * prior
+            yield scores, np.divide(image.shape[:2], (rows, cols))
 
 
 def _size_prior(size: float, length: int, usual: np.ndarray | None) -> float:
@@ -70,11 +80,11 @@ def _size_prior(size: float, length: int, usual: np.ndarray | None) -> float:
 
 
 def _level_matches(
-    model: PoseModel, search: Search, image: np.ndarray
+    model: PoseModel, search: Search, image: np.ndarray, mirror: bool = False
 ) -> tuple[np.ndarray, ...]:
     """The score a part, the joints and the size of each level's best match."""
     matches = []
-    for scores, step in _levels(model, search, image):
+    for scores, step in _levels(model, search, image, mirror):
         score, (_, cells) = best_placement(model.tree, scores)
         joints = (cells[: search.n_joints] + 0.5) * step - 0.5
         matches.append((score / len(cells), joints, search.resolution * step.max()))
@@ -91,15 +101,13 @@ def refined_pose(
     model: PoseModel, search: Search, mirror_order: np.ndarray | None, image: np.ndarray
 ) -> np.ndarray:
     """Let the matches of the best subject, at all sizes and mirrored, vote on it."""
-    scores, poses, sizes = _level_matches(model, search, image)
+    scores, poses, sizes = _level_matches(
+        model, search, image, mirror_order is not None
+    )
     if mirror_order is not None:
-        mirror = np.ascontiguousarray(image[:, ::-1])
-        more_scores, mirrored, _ = _level_matches(model, search, mirror)
-        mirrored = mirrored[:, mirror_order] * (1, -1) + (0, image.shape[1] - 1)
-        scores, poses = np.append(scores, more_scores), np.vstack([poses, mirrored])
+        poses[1::2] = poses[1::2, mirror_order] * (1, -1) + (0, image.shape[1] - 1)
     best = scores.argmax()
-    size = sizes[best % len(sizes)]
-    gaps = np.linalg.norm(poses[:, np.newaxis] - poses, axis=3) / size
+    gaps = np.linalg.norm(poses[:, np.newaxis] - poses, axis=3) / sizes[best]
     weights = np.exp((scores - scores[best]) / _VOTE_TEMPERATURE)
     weights *= np.median(gaps[best], axis=1) < _SAME_SUBJECT
     support = weights[:, np.newaxis] * np.exp(-0.5 * (gaps / _SAME_PLACE) ** 2)

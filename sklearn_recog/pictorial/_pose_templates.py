@@ -6,7 +6,7 @@ import numpy as np
 
 from .._core import resize
 from .._parts._templates import score_templates
-from ..features._gradients import gradient_histograms
+from ..features._gradients import gradient_histograms, mirror_channels
 from ._inference import Tree, best_matches, pass_messages, root_scores
 
 CELL = 4  # pixels across a cell, after resizing
@@ -36,11 +36,19 @@ def raw_features(image: np.ndarray, padding: int) -> np.ndarray:
     return np.concatenate([gradients, colour])
 
 
-def describe(model: PoseModel, image: np.ndarray) -> np.ndarray:
-    """Reduced features, padded so that a template can be centred on every cell."""
-    raw = raw_features(image, model.templates.shape[-1] // 2)
-    raw -= model.feature_mean[:, np.newaxis, np.newaxis]
-    return np.tensordot(model.projection, raw, axes=1)
+def describe(
+    model: PoseModel, image: np.ndarray, mirror: bool = False
+) -> list[np.ndarray]:
+    """Reduced features of the image and, if asked, of its mirror image.
+
+    They are padded so that a template can be centred on every cell.
+    """
+    raws = [raw_features(image, model.templates.shape[-1] // 2)]
+    if mirror:
+        gradients, colour = raws[0][:-2], raws[0][-2:]
+        raws.append(np.concatenate([mirror_channels(gradients), colour[..., ::-1]]))
+    mean = model.feature_mean[:, np.newaxis, np.newaxis]
+    return [np.tensordot(model.projection, raw - mean, axes=1) for raw in raws]
 
 
 def part_scores(model: PoseModel, features: np.ndarray) -> np.ndarray:

@@ -164,7 +164,7 @@ def _compare(
 ) -> tuple[Evidence, Evidence]:
     """Return the true placement, and the worst violator of its margin."""
     view = lesson.view()
-    features = describe(model, view.image)
+    [features] = describe(model, view.image)
     scores, parts = part_scores(model, features), layout.place(view.joints)
     errors = _errors(parts, scores.shape[2:])
     truth = _evidence(
@@ -176,7 +176,7 @@ def _compare(
 
     matrix = lesson.rival_zoom * lesson.matrix
     view = random_view(lesson.rival, matrix, lesson.order, lesson.shift)
-    others = describe(model, view.image)
+    [others] = describe(model, view.image)
     scores = part_scores(model, others)
     if len(view.joints):
         errors = _errors(layout.place(view.joints), scores.shape[2:])

@@ -1,5 +1,8 @@
 """Sphinx settings: ``sphinx-build -W doc doc/_build``."""
 
+from docutils.nodes import SkipNode
+from latex2mathml.converter import convert
+
 import sklearn_recog
 
 project = "sklearn_recog"
@@ -18,6 +21,7 @@ templates_path = ["_templates"]
 default_role = "literal"
 html_theme = "furo"
 html_title = project
+html_math_renderer = "mathml"
 
 myst_enable_extensions = ["amsmath", "dollarmath"]
 myst_heading_anchors = 3
@@ -32,3 +36,23 @@ sphinx_gallery_conf = {
     "download_all_examples": False,
     "write_computation_times": False,
 }
+
+
+def _leave_unlinked(app, env, node, text):
+    """Inherited docstrings refer to a page of scikit-learn's own manual."""
+    return text if node["reftarget"] == "accuracy_score" else None
+
+
+def _write_mathml(writer, node):
+    """Browsers draw MathML themselves, so the formulas also show offline."""
+    if node.tagname == "math":
+        writer.body.append(convert(node.astext()))
+    else:
+        formula = convert(node.astext(), display="block")
+        writer.body.append(f'<div style="overflow: auto hidden">{formula}</div>')
+    raise SkipNode
+
+
+def setup(app):
+    app.add_html_math_renderer("mathml", (_write_mathml, None), (_write_mathml, None))
+    app.connect("missing-reference", _leave_unlinked)

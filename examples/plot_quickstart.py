@@ -54,7 +54,7 @@ for segmenter, grid in [
 
 scenes, labels = make_part_scenes(80, return_X_y=True, random_state=0)
 part_models = [
-    ConstellationModel(n_parts=6, random_state=0),
+    ConstellationModel(n_parts=4, random_state=0),
     PictorialStructureDetector(n_parts=6, random_state=0),
 ]
 for model in part_models:

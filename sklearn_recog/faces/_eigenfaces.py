@@ -58,7 +58,7 @@ class EigenfaceClassifier(FaceClassifier):
 
     Attributes
     ----------
-    components_ : ndarray of shape (n_components_, n_pixels)
+    components_ : ndarray of shape (n_components, n_pixels)
         The eigenfaces, orthonormal.
     n_components_ : int
         Their number.

@@ -65,7 +65,7 @@ class FisherfaceClassifier(FaceClassifier):
 
     Attributes
     ----------
-    components_ : ndarray of shape (n_components_, n_pixels)
+    components_ : ndarray of shape (n_components, n_pixels)
         The Fisherfaces, best first. They are not orthogonal.
     n_components_ : int
         Their number.

@@ -44,11 +44,7 @@ def row(name, values):
 
 def accuracy():
     def predicted(category):
-        y, decisions = scores(category)
-        return 100 * np.mean((y == category) == (decisions * sign(category) > 0))
-
-    def sign(category):
-        return 1 if category > "background" else -1
+        return 100 * fitted(category).score(*caltech.load(category, "test"))
 
     print_table(
         "Caltech, % correct",
@@ -75,15 +71,23 @@ def paper():
 def harder():
     def changed(change, category):
         X, y = caltech.load(category, "test")
-        return percent_correct(fitted(category), change(X), y)
+        return f"{percent_correct(fitted(category), change(X), y):.1f}"
+
+    def rows():
+        for category in CATEGORIES:
+            pasted = ["", ""]
+            if category in ("motorbikes", "faces"):
+                pasted = [
+                    changed(each, category)
+                    for each in (caltech.moved, caltech.rescaled)
+                ]
+            plain = f"{equal_error(category):.1f}"
+            yield category, plain, changed(caltech.enlarged, category), *pasted
 
     print_table(
         "Harder Caltech tests, % correct at equal error",
-        ("", *CATEGORIES, "mean"),
-        (
-            row(change.__name__, [changed(change, c) for c in CATEGORIES])
-            for change in (caltech.enlarged, caltech.moved, caltech.rescaled)
-        ),
+        ("", "plain", "enlarged", "moved", "rescaled"),
+        rows(),
     )
 
 
@@ -115,7 +119,7 @@ def shuffled():
 
 def parts():
     categories = ("motorbikes", "faces", "spotted_cats")
-    settings = [*({"n_parts": n} for n in (1, 2, 4, 7)), {}]
+    settings = [*({"n_parts": n} for n in (2, 4, 7)), {}]
     print_table(
         "% correct at equal error, by the number of parts",
         ("parts", *categories, "mean"),

@@ -145,7 +145,7 @@ def _fit_full(
     shapes = np.zeros((n_parts, 1 + 2 * n_parts, 1 + 2 * n_parts))
     leaves = np.zeros((n_parts, n_parts, 4, 4))
     for visible, moment in zip(patterns(n_parts)[1:], moments[1:], strict=True):
-        landmark, *seen = np.flatnonzero(visible)
+        landmark, *seen = np.flatnonzero(visible).tolist()
         shapes[landmark] += _completed(parts, landmark, np.array(seen, int), moment)
         for part in seen:
             at = np.r_[0, 1 + 3 * part : 4 + 3 * part]

@@ -1,7 +1,7 @@
 """Learning one category: starts, EM, discriminative steps and the threshold."""
 
 from collections.abc import Sequence
-from itertools import islice
+from itertools import compress, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,8 +43,8 @@ def learn_category(
     The threshold is infinite if no object has a feature.
     """
     usable = np.array([len(scene.regions) > 0 for scene in scenes])
-    objects = [scenes[index] for index in np.flatnonzero(usable & is_object)]
-    others = [scenes[index] for index in np.flatnonzero(usable & ~is_object)]
+    objects = list(compress(scenes, usable & is_object))
+    others = list(compress(scenes, usable & ~is_object))
     if not objects:
         parts = vague_parts(n_parts, scenes[0].descriptors.shape[1], star)
         nothing = np.full((len(scenes), n_parts), -1)

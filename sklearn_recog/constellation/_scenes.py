@@ -101,7 +101,7 @@ def find_objects(
         box = object_box(parts, part_regions(scene, evidence.best))
         found.append(np.append(box, evidence.log_ratio))
         centres = scene.regions[:, :2]
-        left = ((centres < box[:2]) | (centres > box[2:])).any(axis=1)
+        left: np.ndarray = np.any((centres < box[:2]) | (centres > box[2:]), axis=1)
         left[evidence.best[evidence.best >= 0]] = False
         scene = scene._replace(
             regions=scene.regions[left], descriptors=scene.descriptors[left]

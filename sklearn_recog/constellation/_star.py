@@ -153,7 +153,7 @@ def _expect(
 @kernel(fastmath=True)
 def _leaf_terms(
     leaves: tuple, landmark: int, feature: int, part: int, terms: np.ndarray
-) -> tuple[int, int, float]:
+) -> tuple[int, int, np.float32]:
     """Write the log odds of the features in the rows that a leaf can reach.
 
     Returns the first such feature, their number and the highest term.

@@ -116,7 +116,10 @@ def _usual_offsets(
         scores[:, root], 1 - _top_share(len(objects))
     )
     regions = np.array(
-        [objects[index].regions[features[index]] for index in np.flatnonzero(trusted)]
+        [
+            objects[index].regions[features[index]]
+            for index in np.flatnonzero(trusted).tolist()
+        ]
     )
     modes = np.empty((len(means), 3))
     for candidate in range(len(means)):
@@ -274,9 +277,7 @@ def _from_hypotheses(
     visible = np.clip(counts / len(objects), 0.3, 0.8)
     if not star:
         visible = np.where(patterns(n_parts), visible, 1 - visible).prod(axis=1)
+    layout, covariances, variances = fit_leaves(guess, FEWEST_IMAGINARY, moments)
     return Parts(
-        means,
-        vague.appearance_variances,
-        *fit_leaves(guess, FEWEST_IMAGINARY, moments),
-        visible,
+        means, vague.appearance_variances, layout, covariances, variances, visible
     )

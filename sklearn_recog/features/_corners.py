@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._core import kernel, resize_points
+from .._core import kernel
 from ._regions import LEVELS_PER_OCTAVE, reduction, shrinking, strongest, well_inside
 
 # A region's radius in the pixels of the level where it is found.
@@ -24,13 +24,17 @@ def harris_regions(
     n_levels = 1 + int(LEVELS_PER_OCTAVE * np.log2(max_radius / min_radius) + 1e-9)
     factors = first * 2 ** (-np.arange(n_levels) / LEVELS_PER_OCTAVE)
     factors = factors[factors * min(image.shape) >= _RADIUS]
-    found = [np.empty((0, 4))]
-    for factor, level in zip(factors, shrinking(image, factors), strict=True):
-        regions = response_peaks(corner_response(level), float(threshold))
-        regions[:, :2] = resize_points(regions[:, :2], level.shape, image.shape)
-        regions[:, 2] = _RADIUS / factor
-        found.append(regions)
-    return strongest(well_inside(np.concatenate(found), image.shape), max_features)
+    if not len(factors):
+        return np.empty((0, 4), np.float32)
+    levels = list(shrinking(image, factors))
+    found = [
+        response_peaks(corner_response(level), float(threshold)) for level in levels
+    ]
+    regions, counts = np.concatenate(found), [len(peaks) for peaks in found]
+    steps = np.divide(image.shape, [level.shape for level in levels])
+    regions[:, :2] = (regions[:, :2] + 0.5) * np.repeat(steps, counts, axis=0) - 0.5
+    regions[:, 2] = np.repeat(_RADIUS / factors, counts)
+    return strongest(well_inside(regions, image.shape), max_features)
 
 
 @kernel(fastmath=True)

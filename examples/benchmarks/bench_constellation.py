@@ -19,6 +19,8 @@ PAPER = {
     "start_weight": 0,
     "appearance_floor": 0.01,
     "n_refinements": 0,
+    "n_init": 1,
+    "search_tol": 0.1,
 }
 
 
@@ -57,14 +59,18 @@ def accuracy():
 
 
 def paper():
+    published = {
+        "motorbikes": (92.5, 93.3),
+        "faces": (96.4, ""),
+        "airplanes": (90.2, 93.0),
+    }
     print_table(
         "Caltech in the paper's configuration, % correct at equal error",
-        ("", *CATEGORIES, "mean"),
-        [
-            row("ours", [equal_error(c, **PAPER) for c in CATEGORIES]),
-            ("published, pre-scaled", 92.5, 90.2, 96.4, "", "", ""),
-            ("published, unscaled", 93.3, 93.0, "", "", "", ""),
-        ],
+        ("", "ours", "published, pre-scaled", "published, unscaled"),
+        (
+            (c, f"{equal_error(c, **PAPER):.1f}", *published.get(c, ("", "")))
+            for c in CATEGORIES
+        ),
     )
 
 
@@ -118,7 +124,7 @@ def shuffled():
 
 
 def parts():
-    categories = ("motorbikes", "faces", "spotted_cats")
+    categories = ("faces", "spotted_cats")
     settings = [*({"n_parts": n} for n in (2, 4, 7)), {}]
     print_table(
         "% correct at equal error, by the number of parts",
@@ -147,7 +153,7 @@ def cars():
 def speed():
     def measure(name, category, change=read, **parameters):
         X, y = caltech.load(category, "train")
-        model = ConstellationModel(n_init=1, random_state=0, **parameters)
+        model = ConstellationModel(random_state=0, **{"n_init": 1, **parameters})
         model.fit(X[::4], y[::4])
         paths = caltech.load(category, "test")[0]
         images = change(paths[:: 10 if change is read else 50])

@@ -26,23 +26,29 @@ def from_labels(category):
 
 def categories():
     def row(category):
-        model, (paths, y) = from_labels(category), caltech.load(category, "test")
-        tests = (list, caltech.moved, caltech.rescaled, caltech.enlarged)
-        figures = [caltech.percent_correct(model, test(paths), y) for test in tests]
-        figures.append(100 * model.score(paths, y))
+        model, test = from_labels(category), caltech.load(category, "test")
+        figures = (caltech.percent_correct(model, *test), 100 * model.score(*test))
         return [category, *(f"{figure:.1f}" for figure in figures)]
 
     print_table(
-        "Pictorial structures from labels alone: % correct at equal error",
-        [
-            "category",
-            "as given",
-            "moved",
-            "rescaled",
-            "enlarged",
-            "`predict`, as given",
-        ],
+        "Pictorial structures from labels alone: % correct",
+        ["category", "at equal error", "by `predict`"],
         map(row, caltech.CATEGORIES),
+    )
+
+
+def harder():
+    def figure(test, category):
+        paths, y = caltech.load(category, "test")
+        return f"{caltech.percent_correct(from_labels(category), test(paths), y):.1f}"
+
+    print_table(
+        "Pictorial structures on the harder tests: % correct at equal error",
+        ["test", *caltech.CATEGORIES],
+        (
+            [test.__name__, *(figure(test, name) for name in caltech.CATEGORIES)]
+            for test in (caltech.moved, caltech.rescaled, caltech.enlarged)
+        ),
     )
 
 
@@ -98,11 +104,9 @@ def _marked_faces():
     y = ["face"] * len(faces) + ["background"] * len(scenes)
     parts = np.concatenate([parts, np.full((len(scenes), 6, 2), np.nan)])
     eye_distances = np.linalg.norm(truth[:, :1] - truth[:, 1:2], axis=2)
-    for structure in ("star", "2-fan", "tree"):
-        model = detector(structure=structure).fit(faces + scenes, y, parts=parts)
-        errors = np.linalg.norm(model.locate(test) - truth, axis=2) / eye_distances
-        correct = f"{100 * np.mean(errors <= 0.25):.1f}"
-        yield "LFPW faces", f"parts, {structure}", "parts correct", correct
+    model = detector().fit(faces + scenes, y, parts=parts)
+    errors = np.linalg.norm(model.locate(test) - truth, axis=2) / eye_distances
+    yield "LFPW faces", "parts", "parts correct", f"{100 * np.mean(errors <= 0.25):.1f}"
 
 
 def localisation():
@@ -161,4 +165,4 @@ def fit_speed():
     )
 
 
-TABLES = [fit_speed, prediction_speed, categories, few_objects, localisation]
+TABLES = [fit_speed, prediction_speed, categories, harder, few_objects, localisation]

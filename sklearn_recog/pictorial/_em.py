@@ -58,12 +58,13 @@ def maximise(
     for index in range(assignment.components.max() + 1):
         rows = np.flatnonzero(assignment.components == index)
         _, levels, cells, windows = assignment.select(rows)
+        members = [examples[row] for row in rows.tolist()]
         centroids = cells.mean(axis=1, keepdims=True)
         layout = (cells - centroids).mean(axis=0)
         boxes = [
-            np.sort(examples[row].pyramid.to_cells(level, box), axis=0) - centroid
-            for row, level, centroid in zip(rows, levels, centroids, strict=True)
-            if (box := examples[row].box) is not None
+            np.sort(example.pyramid.to_cells(level, example.box), axis=0) - centroid
+            for example, level, centroid in zip(members, levels, centroids, strict=True)
+            if example.box is not None
         ]
         # Parts on the outline reach past the object, so their rims are left out.
         rim = context.part_cells / 4

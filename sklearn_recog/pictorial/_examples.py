@@ -20,8 +20,8 @@ class Example(NamedTuple):
 
     pyramid: Pyramid
     home: int  # the level at which the object is expected
-    box: np.ndarray | None = None  # (2, 2): corners, as pixel centres
-    marks: np.ndarray | None = None  # (P, 2), NaN where unmarked
+    box: Any = None  # (2, 2): corners, as pixel centres
+    marks: Any = None  # (P, 2), NaN where unmarked
     decoy: bool = False  # whether a match must miss the marks instead
 
     @property

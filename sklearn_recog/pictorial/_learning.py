@@ -1,7 +1,7 @@
 """One category's mixture, from labels, boxes or marked parts."""
 
 from collections.abc import Sequence
-from itertools import chain, repeat
+from itertools import chain, compress, repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -47,7 +47,7 @@ def learn_category(
 ) -> Category:
     """Learn to tell `positives`, which are in these `rows`, from all other scenes."""
     is_object = np.isin(np.arange(len(scenes)), rows)
-    others = [scenes[row] for row in np.flatnonzero(~is_object)]
+    others = list(compress(scenes, ~is_object))
     rivals = [s.example().near_home() for s in some(others, _N_RIVALS, context.rng)]
     assignment = _generative_assignment(positives, rivals, design, context)
     components, scores = refine(
@@ -137,9 +137,10 @@ def _from_appearance(
     """Grow each component on the examples that the one before explains worst."""
     n_components = _n_components(design, len(examples), _MOST_COMPONENTS)
     remaining = np.arange(len(examples))
-    rows, pieces = [], []
+    rows = []
+    pieces: list[Assignment] = []
     while len(remaining):
-        group = [examples[row] for row in remaining]
+        group = [examples[row] for row in remaining.tolist()]
         assignment, scores = _grow_component(group, negatives, design.n_parts, context)
         n_kept = len(group) // (n_components - len(pieces))
         if design.n_components == "auto" and n_kept < len(group):

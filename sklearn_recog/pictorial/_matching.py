@@ -143,7 +143,7 @@ def _peaks(
     shapes: np.ndarray, count: int | None, floor: float, scores: np.ndarray
 ) -> np.ndarray:
     if count == 1 or scores.max() <= floor:
-        return scores.argmax(keepdims=True)
+        return np.array([scores.argmax()])
     peaks = np.flatnonzero(_local_maxima(scores, shapes) & (scores > floor))
     return peaks[np.argsort(-scores[peaks], kind="stable")[:count]]
 

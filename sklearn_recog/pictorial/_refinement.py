@@ -8,6 +8,7 @@ that would really occur, and the scores are fit for calibration.
 from collections.abc import Sequence
 from functools import partial
 from heapq import nlargest
+from itertools import compress
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -65,9 +66,9 @@ def refine(
 
     `positives` are the objects of the scenes marked by `is_object`, in order.
     """
-    own_scenes = [scenes[row] for row in np.flatnonzero(is_object)]
+    own_scenes = list(compress(scenes, is_object))
     own_folds = _folds(len(positives))
-    others = [scenes[row] for row in np.flatnonzero(~is_object)]
+    others = list(compress(scenes, ~is_object))
     # Near misses of marked parts teach the templates where exactly to fire.
     marked = [row for row, example in enumerate(positives) if example.marks is not None]
     negatives = others + [

@@ -194,4 +194,4 @@ def _pad(projected: np.ndarray, encoding: Encoding) -> tuple[np.ndarray, np.ndar
 def orientation_weights(templates: np.ndarray, encoding: Encoding) -> np.ndarray:
     """The weights ``(P, orientations, side, side)`` on gradients of either sign."""
     weights = np.einsum("pcij,ch->phij", templates, encoding["axes"])
-    return sum(np.split(weights[:, : 3 * _N_ORIENTATIONS], 3, axis=1))
+    return np.sum(np.split(weights[:, : 3 * _N_ORIENTATIONS], 3, axis=1), axis=0)

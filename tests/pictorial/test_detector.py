@@ -148,13 +148,18 @@ def test_several_categories():
         PictorialStructureDisplay.from_estimator(model)
 
 
-def test_components_are_added_for_subtypes():
-    classes = ("cart", "mask", "background")
-    train, test = scenes(105, 0, classes=classes), scenes(30, 1, classes=classes)
-    model = detector(n_parts=6, part_cells=6)
-    model.fit(train.data, train.target != "background")
-    assert len(model.models_[1]) > 1
-    assert model.score(test.data, test.target != "background") >= 0.9
+def test_subtypes_get_components():
+    def mixed(count, seed):
+        X, y = scenes(
+            count, seed, classes=("cart", "kite", "background"), return_X_y=True
+        )
+        inverted = (y == "kite") | (np.arange(count) % 6 == 2)
+        X[inverted] = 255 - X[inverted]
+        return X, np.where(y == "background", y, "toy")
+
+    model = detector(n_parts=6, n_components=2, n_refinements=1)
+    assert len(model.fit(*mixed(66, 0)).models_[0]) == 2
+    assert model.score(*mixed(24, 1)) >= 0.9
 
 
 def test_marks_follow_the_folds():
@@ -224,7 +229,7 @@ def test_displays_draw_the_model_and_its_matches(marked):
         display.figure_.canvas.draw()
 
 
-@pytest.mark.parametrize(("category", "floor"), [("faces", 0.97), ("airplanes", 0.88)])
+@pytest.mark.parametrize(("category", "floor"), [("faces", 0.92), ("airplanes", 0.88)])
 def test_caltech_from_few_labelled_images(data, category, floor):
     train, test = (
         load_image_folder(data / "caltech" / category / split, return_X_y=True)

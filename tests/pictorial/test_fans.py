@@ -105,13 +105,13 @@ def test_posterior_equals_enumeration(structure, occluded):
 
 def test_two_fan_explains_what_its_references_share():
     rng = np.random.default_rng(0)
-    layout = np.array([(0, 0), (0, 10), (0, 20), (0, 5)])
+    layout = np.array([(0, 0), (0, 40), (0, 80), (0, 20)])
     cells = layout * rng.normal(1, 0.2, (500, 1, 1)) + rng.normal(0, 0.1, (500, 4, 2))
     fan, star = fit_springs(cells, "2-fan"), fit_springs(cells, "star")
     (first, second), x = fan["references"], layout[:, 1]
     others = np.setdiff1d(range(4), fan["references"])
     expected = (x[others] - x[first]) / (x[second] - x[first])
-    np.testing.assert_allclose(fan["slopes"][others, 1, 1], expected, rtol=0.3)
+    np.testing.assert_allclose(fan["slopes"][others, 1, 1], expected, rtol=0.15)
     assert np.log(fan["stiffness"]).sum() > np.log(star["stiffness"]).sum() + 1
 
 

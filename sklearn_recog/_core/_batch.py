@@ -111,7 +111,7 @@ def as_images(X: Any, name: str = "X") -> tuple[Any, Form] | None:
     if isinstance(X, Iterator):
         X = list(X)
     if isinstance(X, Sequence):
-        items = X
+        items: Any = X
     else:
         items = np.asarray(X)
         if items.ndim > 2:

@@ -12,7 +12,7 @@ def resize(image: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
         return image
     if image.shape[2:] == (3,):
         resized = np.empty((shape[0], shape[1], 3), np.float32)
-        _resize_colour(np.require(image, np.float32, "CW"), resized)
+        _resize_colour(np.require(image, np.float32, ["C", "W"]), resized)
         return resized
     if image.ndim == 3:
         return np.dstack([resize(band, shape) for band in np.moveaxis(image, 2, 0)])
@@ -53,10 +53,10 @@ def _resize_colour(image: np.ndarray, out: np.ndarray) -> None:
     for row in range(new_height):
         for tap in range(spans[row, 1]):
             line, weight = narrow[spans[row, 0] + tap], weights[row, tap]
-            for at in range(len(sums)):
-                sums[at] += weight * line[at]
-        for at in range(len(sums)):
-            lines[row, at], sums[at] = sums[at], 0
+            for i in range(len(sums)):
+                sums[i] += weight * line[i]
+        for i in range(len(sums)):
+            lines[row, i], sums[i] = sums[i], 0
 
 
 @kernel

@@ -23,8 +23,8 @@ def raster_order(labels: np.ndarray) -> np.ndarray:
 def region_means(image: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Mean of each band of an ``(H, W, C)`` image in each region, ``(k, C)``."""
     dtype = np.float64 if image.dtype == np.float64 else np.float32
-    pixels = np.require(image, dtype, "CW").reshape(labels.size, -1)
-    flat = np.require(labels, np.int32, "CW").ravel()
+    pixels = np.require(image, dtype, ["C", "W"]).reshape(labels.size, -1)
+    flat = np.require(labels, np.int32, ["C", "W"]).ravel()
     sums = np.zeros((flat.max() + 1, pixels.shape[1] + 1))
     _add_up(pixels, flat, sums)
     return sums[:, :-1] / np.maximum(sums[:, -1:], 1)

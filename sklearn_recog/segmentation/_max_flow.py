@@ -5,6 +5,8 @@ is the way back. ``supply[p]`` is the room from the source if positive, and to t
 if negative. A frame of nodes without supply or arcs keeps every step in bounds.
 """
 
+from typing import Any
+
 import numpy as np
 
 from .._core import kernel
@@ -13,6 +15,9 @@ SOURCE, FREE, SINK = 1, 0, -1
 # A node's parent is a direction, or one of these.
 _TERMINAL, _ORPHAN = 8, 9
 _UNREACHABLE = 1 << 30
+
+# numba checks signed indices for wrapping around, which unsigned ones are spared.
+_unsigned: Any = np.uint32
 
 
 @kernel
@@ -39,7 +44,7 @@ def source_side(
     for node in range(n_nodes):
         if tree[node] != FREE:
             for step in steps:
-                is_active[node] |= tree[np.uint32(node + step)] != tree[node]
+                is_active[node] |= tree[_unsigned(node + step)] != tree[node]
             active[end] = node
             end += is_active[node]
 
@@ -48,7 +53,7 @@ def source_side(
         side = tree[node]
         bridge = -1
         for way in range(len(steps) if side != FREE else 0):
-            other = np.uint32(node + steps[way])
+            other = _unsigned(node + steps[way])
             if tree[other] == side:
                 if checked[other] <= checked[node] and depth[other] > depth[node] + 1:
                     room = residual[node, way] if side > 0 else residual[other, way ^ 1]
@@ -72,7 +77,7 @@ def source_side(
             first = _after(first, n_nodes)
             continue
         if side == SINK:
-            node, bridge = np.uint32(node + steps[bridge]), bridge ^ 1
+            node, bridge = _unsigned(node + steps[bridge]), bridge ^ 1
         clock += 1
         n_orphans = _augment(residual, supply, steps, parent, orphans, node, bridge)
         end = _adopt(
@@ -105,7 +110,7 @@ def _cancel_neighbours(
     for node in range(len(supply)):
         if supply[node] > 0:
             for way in range(len(steps)):
-                other = np.uint32(node + steps[way])
+                other = _unsigned(node + steps[way])
                 if supply[other] < 0:
                     flow = min(supply[node], -supply[other], residual[node, way])
                     supply[node] -= flow
@@ -125,19 +130,19 @@ def _augment(
     bridge: int,
 ) -> int:
     """Fill the path through the arc that joins the trees; return the orphans' count."""
-    head = np.uint32(tail + steps[bridge])
+    head = _unsigned(tail + steps[bridge])
     flow = residual[tail, bridge]
     node = tail
     while parent[node] != _TERMINAL:
         way = parent[node]
-        node = np.uint32(node + steps[way])
+        node = _unsigned(node + steps[way])
         flow = min(flow, residual[node, way ^ 1])
     flow = min(flow, supply[node])
     node = head
     while parent[node] != _TERMINAL:
         way = parent[node]
         flow = min(flow, residual[node, way])
-        node = np.uint32(node + steps[way])
+        node = _unsigned(node + steps[way])
     flow = min(flow, -supply[node])
 
     residual[tail, bridge] -= flow
@@ -147,7 +152,7 @@ def _augment(
         node = tail if side == SOURCE else head
         while parent[node] != _TERMINAL:
             way = parent[node]
-            above = np.uint32(node + steps[way])
+            above = _unsigned(node + steps[way])
             residual[node, way] += side * flow
             residual[above, way ^ 1] -= side * flow
             if residual[node, way] == 0 if side < 0 else residual[above, way ^ 1] == 0:
@@ -185,7 +190,7 @@ def _adopt(
         side = tree[node]
         best, best_depth = _ORPHAN, _UNREACHABLE
         for way in range(len(steps)):
-            other = np.uint32(node + steps[way])
+            other = _unsigned(node + steps[way])
             if tree[other] != side:
                 continue
             if (residual[other, way ^ 1] if side > 0 else residual[node, way]) <= 0:
@@ -210,7 +215,7 @@ def _adopt(
             continue
         tree[node] = FREE
         for way in range(len(steps)):
-            other = np.uint32(node + steps[way])
+            other = _unsigned(node + steps[way])
             if tree[other] != side:
                 continue
             room = residual[other, way ^ 1] if side > 0 else residual[node, way]

@@ -91,7 +91,7 @@ def expand(
     _fill_expansion_graph(costs, weights, labels, alpha, steps, residual, supply)
     moves = source_side(residual, supply, steps).reshape(-1, width + 2)[1:-1, 1:-1]
     labels[moves] = alpha
-    return np.count_nonzero(moves)
+    return int(np.count_nonzero(moves))
 
 
 @kernel

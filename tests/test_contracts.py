@@ -9,6 +9,7 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from PIL import Image
 from problems import (
     ESTIMATORS,
@@ -113,6 +114,14 @@ def test_float_table_gives_the_same_model(name):
         assert frame.shape == (2, *columns)
     with pytest.raises(ValueError, match="data_range"):
         main_method(model)(table[:2] * 255)
+
+
+def test_pandas_output_is_for_tables_only(name, queries):
+    plain = fitted(name).transform(queries)
+    with sklearn.config_context(transform_output="pandas"):
+        results = fitted(name).transform(queries)
+    assert isinstance(results, pd.DataFrame if plain.ndim == 2 else np.ndarray)
+    assert_same(np.asarray(results), plain)
 
 
 def test_blank_tiny_and_mixed_sizes_are_valid(name, queries):

@@ -6,7 +6,13 @@ from sklearn.utils._param_validation import HasMethods, Interval, Options, StrOp
 from ._batch import Batch, object_array
 from ._blocks import Block, map_blocks
 from ._compile import kernel
-from ._estimator import MEMORY_CONSTRAINT, ImageEstimator, fit_method, public
+from ._estimator import (
+    MEMORY_CONSTRAINT,
+    ImageEstimator,
+    fit_method,
+    for_tables,
+    public,
+)
 from ._files import naming
 from ._intensity import (
     Channels,
@@ -47,6 +53,7 @@ __all__ = [
     "coordinate_rows",
     "encode_labels",
     "fit_method",
+    "for_tables",
     "guess_levels",
     "kernel",
     "map_blocks",

@@ -9,6 +9,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils._param_validation import HasMethods, Interval
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ._batch import Batch, as_images
@@ -20,6 +21,10 @@ _Class = TypeVar("_Class", bound=type)
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 
 MEMORY_CONSTRAINT = [str, os.PathLike, HasMethods(["cache"]), None]
+
+# For `get_feature_names_out` where results keep the form of `X`: stacks and lists have
+# no columns, and without the method `set_output` passes them through.
+for_tables = available_if(lambda self: getattr(self, "_saw_table_", True))
 
 
 def public(cls: _Class) -> _Class:
@@ -69,6 +74,8 @@ class ImageEstimator(BaseEstimator):
         if not reset:
             check_is_fitted(self)
         images = as_images(X)
+        if reset:
+            self._saw_table_ = images is None
         if images is not None:
             return self._new_batch(*images, stated_levels(self.data_range))
         table = validate_data(self, X, reset=reset, ensure_all_finite=False)

@@ -17,6 +17,7 @@ from .._core import (
     Source,
     StrOptions,
     fit_method,
+    for_tables,
     per_image,
     public,
     read_label_maps,
@@ -32,7 +33,7 @@ from ._colour_table import (
 
 
 @public
-class SkinDetector(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageEstimator):
+class SkinDetector(TransformerMixin, ImageEstimator):
     """Find skin, or any other material, by the colour of each pixel.
 
     Histograms of the RGB values inside and outside the training masks give a
@@ -101,6 +102,10 @@ class SkinDetector(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImageEstim
         "radius": [Interval(Integral, 0, None, closed="left"), StrOptions({"auto"})],
         "threshold": [Interval(Real, 0, 1, closed="both"), StrOptions({"auto"})],
     }
+
+    get_feature_names_out = for_tables(
+        ClassNamePrefixFeaturesOutMixin.get_feature_names_out
+    )
 
     def __init__(
         self,

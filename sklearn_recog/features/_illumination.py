@@ -16,6 +16,7 @@ from .._core import (
     Interval,
     StrOptions,
     fit_method,
+    for_tables,
     map_blocks,
     public,
     rescale,
@@ -117,7 +118,6 @@ class IlluminationNormalizer(TransformerMixin, ImageEstimator):
         self._correction()
         batch = self._batch(X, reset=True)
         batch.check()
-        self._n_pixels_ = None
         if batch.form == "table":
             self._n_pixels_ = batch.items.shape[1] * batch.items.shape[2]
         return self
@@ -140,6 +140,7 @@ class IlluminationNormalizer(TransformerMixin, ImageEstimator):
         blocks = map_blocks(correct, batch)
         return batch.pack(chain.from_iterable(blocks))
 
+    @for_tables
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Name the columns that `transform` gives for a table.
 
@@ -153,8 +154,6 @@ class IlluminationNormalizer(TransformerMixin, ImageEstimator):
         names : ndarray of str objects
         """
         check_is_fitted(self)
-        if self._n_pixels_ is None:
-            raise ValueError("Only a table has columns; fit saw a list or stack.")
         return np.array([f"pixel{i}" for i in range(self._n_pixels_)], dtype=object)
 
     def _correction(self) -> Callable[[np.ndarray], np.ndarray]:

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import TransformerMixin
 from sklearn.utils.validation import _check_feature_names_in, check_is_fitted
 
-from .._core import Batch, ImageEstimator, fit_method, object_array
+from .._core import Batch, ImageEstimator, fit_method, for_tables, object_array
 
 PADDING = -1.0
 
@@ -84,6 +84,7 @@ class InterestPointTransformer(TransformerMixin, ImageEstimator):
             slots[: len(found)] = found
         return padded.reshape(len(batch), -1) if batch.form == "table" else padded
 
+    @for_tables
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Name the columns that `transform` gives for a table.
 

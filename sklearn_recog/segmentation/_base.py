@@ -10,6 +10,7 @@ from .._core import (
     ImageEstimator,
     Source,
     fit_method,
+    for_tables,
     naming,
     per_image,
     read_label_maps,
@@ -18,8 +19,10 @@ from ..metrics._regions import covering_terms
 from ._labels import region_means
 
 
-class Segmenter(OneToOneFeatureMixin, TransformerMixin, ImageEstimator):
+class Segmenter(TransformerMixin, ImageEstimator):
     """Base of the segmenters. A subclass writes `_segment`, and may write `_fit`."""
+
+    get_feature_names_out = for_tables(OneToOneFeatureMixin.get_feature_names_out)
 
     def _segment(self, image: np.ndarray) -> np.ndarray:
         """Label a float32 ``(H, W, C)`` image: int32, 0..k-1 in raster order."""

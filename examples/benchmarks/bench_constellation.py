@@ -8,6 +8,7 @@ import numpy as np
 import uiuc
 from caltech import CATEGORIES, percent_correct
 from harness import hog_seconds, print_table, read, seconds
+from scipy import ndimage
 
 from sklearn_recog import ConstellationModel
 from sklearn_recog.constellation._em import make_search
@@ -94,6 +95,21 @@ def harder():
         "Harder Caltech tests, % correct at equal error",
         ("", "plain", "enlarged", "moved", "rescaled"),
         rows(),
+    )
+
+
+def small_faces():
+    X, y = caltech.load("faces", "test")
+    doubled = [ndimage.zoom(image, 2, order=1) for image in read(X)]
+    print_table(
+        "Faces, % correct at equal error",
+        ("as given", "doubled in size before prediction"),
+        [
+            (
+                f"{equal_error('faces'):.1f}",
+                f"{percent_correct(fitted('faces'), doubled, y):.1f}",
+            )
+        ],
     )
 
 
@@ -193,4 +209,4 @@ def fit_speed():
     )
 
 
-TABLES = [accuracy, harder, shuffled, parts, paper, cars, speed, fit_speed]
+TABLES = [accuracy, harder, small_faces, shuffled, parts, paper, cars, speed, fit_speed]

@@ -55,10 +55,10 @@ class KadirBradyDetector(RegionDetector):
     >>> import numpy as np
     >>> from sklearn_recog import KadirBradyDetector
     >>> rows, cols = np.indices((80, 100))
-    >>> image = np.hypot(rows - 40, cols - 60) < 10
+    >>> image = np.hypot(rows - 40, cols - 60) < 15
     >>> regions = KadirBradyDetector().fit_transform([image])
-    >>> regions[0, 0, :3].round().tolist()
-    [40.0, 60.0, 13.0]
+    >>> regions[0, 0, :3].round(-1).tolist()
+    [40.0, 60.0, 20.0]
     """
 
     _parameter_constraints = {

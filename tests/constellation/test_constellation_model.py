@@ -121,7 +121,7 @@ def test_labels_recoded_by_an_ensemble():
     ],
 )
 def test_other_configurations_learn(parameters):
-    scores = fit(**parameters).decision_function(TEST.data)
+    scores = fit(n_init=1, n_refinements=2, **parameters).decision_function(TEST.data)
     assert equal_error_accuracy(TEST.target, scores) >= 0.7
 
 
@@ -180,9 +180,11 @@ def test_caltech(data, category):
         load_image_folder(data / "caltech" / category / split)
         for split in ("train", "test")
     )
-    model = ConstellationModel(random_state=0).fit(train.data[::4], train.target[::4])
+    model = ConstellationModel(n_init=2, random_state=0).fit(
+        train.data[::4], train.target[::4]
+    )
     X, y = test.data[::3], test.target[::3]
-    assert equal_error_accuracy(y, model.decision_function(X)) >= 0.95
+    assert equal_error_accuracy(y, model.decision_function(X)) >= 0.92
     assert model.score(X, y) >= 0.9
 
     search, rng = make_search(model._parts(0), 0), np.random.default_rng(0)

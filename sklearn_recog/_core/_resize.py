@@ -1,7 +1,6 @@
 """Resizing, and coordinates that follow it."""
 
 import numpy as np
-from PIL import Image
 
 from ._compile import kernel
 
@@ -10,14 +9,14 @@ def resize(image: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """Resample a float32 image to ``shape[:2]``, bilinear and antialiased."""
     if image.shape[:2] == tuple(shape[:2]):
         return image
-    if image.shape[2:] == (3,):
-        resized = np.empty((shape[0], shape[1], 3), np.float32)
-        _resize_colour(np.require(image, np.float32, ["C", "W"]), resized)
-        return resized
-    if image.ndim == 3:
+    if image.shape[2:] not in ((), (3,)):
         return np.dstack([resize(band, shape) for band in np.moveaxis(image, 2, 0)])
-    size = (int(shape[1]), int(shape[0]))
-    return np.array(Image.fromarray(image).resize(size, Image.Resampling.BILINEAR))
+    height, width = int(shape[0]), int(shape[1])
+    narrow = np.empty((len(image), width, *image.shape[2:]), np.float32)
+    across = _across_grey if image.ndim == 2 else _across_colour
+    across(np.require(image, np.float32, ["C", "W"]), narrow)
+    resized = _down(narrow.reshape(len(image), -1), height)
+    return resized.reshape(height, *narrow.shape[1:])
 
 
 def scaled_shape(shape: tuple[int, ...], factor: float) -> tuple[int, int]:
@@ -32,31 +31,48 @@ def resize_points(
     return (points + 0.5) * np.divide(new_shape[:2], shape[:2]) - 0.5
 
 
+# The kernels are Pillow's filter. On floats Pillow takes one band at a time, and holds
+# the GIL while it copies them in and out.
+
+
 @kernel
-def _resize_colour(image: np.ndarray, out: np.ndarray) -> None:
-    """Pillow's filter, whose floats have one band, on three at once: 3-7x as fast."""
-    height, width, new_height, new_width = image.shape[:2] + out.shape[:2]
-    narrow = np.empty((height, 3 * new_width), np.float32)
-    spans, weights = _taps(width, new_width)
-    for row in range(height):
-        pixels, line = image[row], narrow[row]
-        for col in range(new_width):
+def _across_grey(image: np.ndarray, out: np.ndarray) -> None:
+    spans, weights = _taps(image.shape[1], out.shape[1])
+    for row in range(len(image)):
+        for col in range(out.shape[1]):
+            total = 0.0
+            for tap in range(spans[col, 1]):
+                total += weights[col, tap] * image[row, np.uint64(spans[col, 0] + tap)]
+            out[row, col] = total
+
+
+@kernel
+def _across_colour(image: np.ndarray, out: np.ndarray) -> None:
+    spans, weights = _taps(image.shape[1], out.shape[1])
+    for row in range(len(image)):
+        pixels, line = image[row], out[row]
+        for col in range(out.shape[1]):
             red = green = blue = 0.0
             for tap in range(spans[col, 1]):
                 at, weight = np.uint64(spans[col, 0] + tap), weights[col, tap]
                 red += weight * pixels[at, 0]
                 green += weight * pixels[at, 1]
                 blue += weight * pixels[at, 2]
-            line[3 * col], line[3 * col + 1], line[3 * col + 2] = red, green, blue
-    spans, weights = _taps(height, new_height)
-    lines, sums = out.reshape(new_height, 3 * new_width), np.zeros(3 * new_width)
-    for row in range(new_height):
+            line[col, 0], line[col, 1], line[col, 2] = red, green, blue
+
+
+@kernel
+def _down(lines: np.ndarray, height: int) -> np.ndarray:
+    spans, weights = _taps(len(lines), height)
+    out, sums = np.empty((height, lines.shape[1]), np.float32), np.zeros(lines.shape[1])
+    for row in range(height):
         for tap in range(spans[row, 1]):
-            line, weight = narrow[spans[row, 0] + tap], weights[row, tap]
+            line, weight = lines[spans[row, 0] + tap], weights[row, tap]
             for i in range(len(sums)):
                 sums[i] += weight * line[i]
         for i in range(len(sums)):
-            lines[row, i], sums[i] = sums[i], 0
+            out[row, i], sums[i] = sums[i], 0
+    return out
 
 
 @kernel

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 from sklearn_recog._core import resize
 
@@ -10,7 +11,12 @@ SHAPES = st.tuples(st.integers(1, 40), st.integers(1, 40))
 
 @pytest.mark.kernel
 @given(SHAPES, SHAPES)
-def test_colour_equals_pillow_band_by_band(shape, new_shape):
-    image = np.random.default_rng(0).random((*shape, 3), dtype=np.float32)
-    bands = [resize(image[..., band], new_shape) for band in range(3)]
-    np.testing.assert_allclose(resize(image, new_shape), np.dstack(bands), atol=1e-6)
+def test_equals_pillow(shape, new_shape):
+    image = np.random.default_rng(0).random((*shape, 4), dtype=np.float32)
+    bands = [
+        Image.fromarray(band).resize(new_shape[::-1], Image.Resampling.BILINEAR)
+        for band in np.moveaxis(image, 2, 0)
+    ]
+    for chosen in (0, slice(3), slice(4)):
+        resized = resize(image[..., chosen], new_shape)
+        np.testing.assert_allclose(resized, np.dstack(bands)[..., chosen], atol=1e-6)

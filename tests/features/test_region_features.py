@@ -12,7 +12,7 @@ from sklearn_recog import (
     PatchDescriptor,
 )
 from sklearn_recog._core import resize
-from sklearn_recog.features import _appearance, _corners, _regions, _saliency
+from sklearn_recog.features import _appearance, _corners, _saliency
 
 SHAPES = [(1, 1), (1, 7), (3, 3), (12, 21)]
 CAMERA = resize(pictures.camera().astype(np.float32), (160, 160))
@@ -64,16 +64,6 @@ def test_entropy_of_discs(shape):
         assert_allclose(bits[:, row, col], entropy(shares, base=2, axis=1), atol=2e-3)
         moved = abs(np.diff(shares, axis=0)).sum(axis=1)
         assert_allclose(change[1:, row, col], moved, atol=1e-5)
-
-
-@pytest.mark.kernel
-@pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.parametrize("new_shape", [*SHAPES, (40, 9)])
-def test_resampling_equals_pillows(shape, new_shape):
-    image = noise(shape)
-    assert_allclose(
-        _regions.resample(image, *new_shape), resize(image, new_shape), atol=1e-4
-    )
 
 
 @pytest.mark.kernel

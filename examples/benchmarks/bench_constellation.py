@@ -75,10 +75,22 @@ def paper():
     )
 
 
+def salient_regions():
+    settings = {"detector": "kadir-brady", "max_features": 300, "n_parts": 12}
+    print_table(
+        "On 300 Kadir-Brady regions with 12 parts, % correct at equal error",
+        ("", "%"),
+        ((c, f"{equal_error(c, **settings):.1f}") for c in ("motorbikes", "faces")),
+    )
+
+
 def harder():
     def changed(change, category):
         X, y = caltech.load(category, "test")
-        return f"{percent_correct(fitted(category), change(X), y):.1f}"
+        model = fitted(category)
+        scores = model.decision_function(change(X))
+        right = model.classes_[(scores > 0).astype(int)] == y
+        return f"{100 * equal_error_accuracy(y, scores):.1f} ({100 * right.mean():.1f})"
 
     def rows():
         for category in CATEGORIES:
@@ -92,7 +104,7 @@ def harder():
             yield category, plain, changed(caltech.enlarged, category), *pasted
 
     print_table(
-        "Harder Caltech tests, % correct at equal error",
+        "Harder Caltech tests, % correct at equal error (by `predict`)",
         ("", "plain", "enlarged", "moved", "rescaled"),
         rows(),
     )
@@ -141,12 +153,12 @@ def shuffled():
 
 def parts():
     categories = ("faces", "spotted_cats")
-    settings = [*({"n_parts": n} for n in (2, 4, 7)), {}]
+    settings = [*({"n_parts": n} for n in (2, 4, 7, 12)), {}]
     print_table(
         "% correct at equal error, by the number of parts",
         ("parts", *categories, "mean"),
         (
-            row(each.get("n_parts", 12), [equal_error(c, **each) for c in categories])
+            row(each.get("n_parts", 20), [equal_error(c, **each) for c in categories])
             for each in settings
         ),
     )
@@ -209,4 +221,15 @@ def fit_speed():
     )
 
 
-TABLES = [accuracy, harder, small_faces, shuffled, parts, paper, cars, speed, fit_speed]
+TABLES = [
+    accuracy,
+    harder,
+    small_faces,
+    shuffled,
+    parts,
+    paper,
+    salient_regions,
+    cars,
+    speed,
+    fit_speed,
+]

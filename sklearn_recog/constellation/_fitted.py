@@ -13,7 +13,14 @@ from .._core import Batch, Remembered, object_array
 from .._parts._category import CategoryClassifier
 from ._em import Search, make_search
 from ._learning import part_scores
-from ._scenes import Features, find_features, find_objects, make_scene, part_regions
+from ._scenes import (
+    Features,
+    find_features,
+    find_objects,
+    log_room,
+    make_scene,
+    part_regions,
+)
 from ._terms import TERMS, Evidence, Parts, Scene, hypothesis_terms
 
 
@@ -23,6 +30,8 @@ class FittedConstellation(CategoryClassifier):
     memory: Any
     search_tol: float
     thresholds_: np.ndarray
+    threshold_slopes_: np.ndarray
+    _most_room_: float
 
     def _extractor(self) -> Callable[[np.ndarray], Features]:
         return partial(
@@ -38,6 +47,10 @@ class FittedConstellation(CategoryClassifier):
         return make_scene(
             regions, self.descriptor_._reduce(raw), area, self.mean_count_
         )
+
+    def _thresholds(self, scene: Scene) -> np.ndarray:
+        excess = max(log_room(scene) - self._most_room_, 0.0)
+        return self.thresholds_ + self.threshold_slopes_ * excess
 
     def _parts(self, index: int) -> Parts:
         return Parts(
@@ -74,10 +87,9 @@ class FittedConstellation(CategoryClassifier):
     def _score_scene(self, searches: list[Search], scene: Scene) -> np.ndarray:
         if not len(scene.regions):
             return np.full(len(searches), -np.inf)
-        return (
-            np.array([search(scene).log_ratio for search in searches])
-            - self.thresholds_
-        )
+        return np.array(
+            [search(scene).log_ratio for search in searches]
+        ) - self._thresholds(scene)
 
     def _choose(
         self, index: int | None, searches: list[Search], scene: Scene
@@ -86,7 +98,7 @@ class FittedConstellation(CategoryClassifier):
         indices = range(len(searches)) if index is None else [index]
         found = [(each, searches[each](scene)) for each in indices]
         return max(
-            found, key=lambda pair: pair[1].log_ratio - self.thresholds_[pair[0]]
+            found, key=lambda pair: pair[1].log_ratio - self._thresholds(scene)[pair[0]]
         )
 
     def transform(self, X: Any) -> np.ndarray:
@@ -117,7 +129,7 @@ class FittedConstellation(CategoryClassifier):
             part_scores(self._parts(index), scene, evidence.best)
             for index, evidence in enumerate(found)
         ]
-        return np.concatenate([scores - self.thresholds_, *looks])
+        return np.concatenate([scores - self._thresholds(scene), *looks])
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Name the columns of `transform`.
@@ -197,7 +209,7 @@ class FittedConstellation(CategoryClassifier):
         return {
             "label": self.object_classes_[index],
             "log_ratio": evidence.log_ratio,
-            "threshold": self.thresholds_[index],
+            "threshold": self._thresholds(scene)[index],
             **dict(zip(TERMS, terms, strict=True)),
             "alternatives": evidence.log_ratio - terms.sum(),
             "left_out": evidence.left_out,
@@ -250,7 +262,7 @@ class FittedConstellation(CategoryClassifier):
     ) -> np.ndarray:
         if index is None:
             index, _ = self._choose(index, searches, scene)
-        threshold = float(self.thresholds_[index])
+        threshold = float(self._thresholds(scene)[index])
         found = find_objects(
             self._parts(index), searches[index], scene, threshold + least, limit
         )

@@ -21,6 +21,7 @@ class Category(NamedTuple):
 
     run: Run
     threshold: float
+    slope: float
     log_ratios: np.ndarray
     hypotheses: np.ndarray
 
@@ -48,7 +49,9 @@ def learn_category(
     if not objects:
         parts = vague_parts(n_parts, scenes[0].descriptors.shape[1], star)
         nothing = np.full((len(scenes), n_parts), -1)
-        return Category(Run(parts, [0.0], True), np.inf, np.zeros(len(scenes)), nothing)
+        return Category(
+            Run(parts, [0.0], True), np.inf, 0.0, np.zeros(len(scenes)), nothing
+        )
     options: dict[str, Any] = {"search_tol": search_tol, "n_jobs": n_jobs}
     runs = [
         learn(start, objects, **options, **em_options)
@@ -64,7 +67,10 @@ def learn_category(
         parts = refine(run.parts, objects, others, n_steps=n_refinements, **options)
         run = run._replace(parts=parts)
     ratios, hypotheses = _evaluate(run.parts, scenes, **options)
-    return Category(run, _threshold(ratios, is_object), ratios, hypotheses)
+    # The best chance match is an extreme value, and a Gumbel law moves by its scale
+    # for each factor e in the number of chances.
+    slope = float(ratios[usable & ~is_object].std() * 6**0.5 / np.pi) if others else 0.0
+    return Category(run, _threshold(ratios, is_object), slope, ratios, hypotheses)
 
 
 def _evaluate(

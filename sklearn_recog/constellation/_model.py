@@ -16,7 +16,7 @@ from ..features._descriptors import RegionDescriptor, pca_sample
 from ..features._region_detector import RegionDetector
 from ._fitted import FittedConstellation
 from ._learning import Category, learn_category, part_scores
-from ._scenes import choose_area_factor, part_regions
+from ._scenes import choose_area_factor, log_room, part_regions
 from ._settings import (
     DESCRIPTORS,
     DETECTORS,
@@ -45,7 +45,7 @@ class ConstellationModel(FittedConstellation):
     Parameters
     ----------
     n_parts : int or "auto", default="auto"
-        The parts of each category: 12 for the star (limit 64), and 6 for the full
+        The parts of each category: 20 for the star (limit 64), and 6 for the full
         shape (limit 8).
     shape : {"star", "full"}, default="star"
         "full" is one joint Gaussian of positions with a table of occlusion patterns,
@@ -79,7 +79,7 @@ class ConstellationModel(FittedConstellation):
         relative to the weight of the images. 0 is nearly plain maximum likelihood.
     appearance_floor : float, default=1.0
         The least variance of a part's appearance, relative to that of clutter.
-    n_refinements : int, default=5
+    n_refinements : int, default=10
         Discriminative steps on the appearance means after EM.
     search_tol : float, default=0.01
         For the full shape, the bound on the mass of the hypotheses left out, relative
@@ -131,6 +131,9 @@ class ConstellationModel(FittedConstellation):
         Each part's best matches in the best training images, NaN where there is none.
     thresholds_ : ndarray of shape (K,)
         The log ratio of equal error on the training images.
+    threshold_slopes_ : ndarray of shape (K,)
+        What a threshold rises by for each unit of log area that a scene has beyond the
+        largest training image, which keeps the rate of false alarms.
     temperature_ : float
         What `predict_proba` divides the scores by.
     objectives_ : list of K ndarrays
@@ -192,7 +195,7 @@ class ConstellationModel(FittedConstellation):
         tol: float = 0.1,
         start_weight: float = 1.0,
         appearance_floor: float = 1.0,
-        n_refinements: int = 5,
+        n_refinements: int = 10,
         search_tol: float = 0.01,
         background_label: Any = "auto",
         memory: Any = None,
@@ -270,6 +273,9 @@ class ConstellationModel(FittedConstellation):
             for index in range(len(self.object_classes_))
         ]
         self._keep(categories)
+        self._most_room_ = max(
+            (log_room(scene) for scene in scenes if len(scene.regions)), default=np.inf
+        )
         self.part_patches_ = np.array(
             [
                 _best_patches(batch, scenes, objects == index, category)
@@ -331,6 +337,7 @@ class ConstellationModel(FittedConstellation):
             [visibility(run.parts) for run in runs]
         )
         self.thresholds_ = np.array([category.threshold for category in categories])
+        self.threshold_slopes_ = np.array([category.slope for category in categories])
         self.objectives_ = [np.array(run.objectives) for run in runs]
         self.n_iter_ = max(1, *(len(run.objectives) - 1 for run in runs))
         self.converged_ = all(run.converged for run in runs)

@@ -59,6 +59,11 @@ def make_scene(
     return Scene(regions, descriptors, float(np.log(count)), float(np.log(density)))
 
 
+def log_room(scene: Scene) -> float:
+    """The log of the image's area, in units that follow its smallest region."""
+    return scene.log_count - scene.log_density
+
+
 def part_regions(scene: Scene, hypothesis: np.ndarray) -> np.ndarray:
     """The row, col and radius ``(P, 3)`` of each part, NaN where it is occluded."""
     regions = np.full((len(hypothesis), 3), np.nan)

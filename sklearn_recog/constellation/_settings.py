@@ -17,7 +17,7 @@ from ._scenes import LARGEST_SCENE
 DETECTORS = {"harris": HarrisDetector, "kadir-brady": KadirBradyDetector}
 DESCRIPTORS = {"gradient": GradientDescriptor, "patch": PatchDescriptor}
 # For each shape: the default and the limit.
-_PARTS = {"star": (12, 64), "full": (6, 8)}
+_PARTS = {"star": (20, 64), "full": (6, 8)}
 _FEATURES = {"star": (5000, 20_000), "full": (30, 100)}
 
 

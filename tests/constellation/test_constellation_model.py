@@ -92,6 +92,17 @@ def test_threshold_balances_the_training_errors():
     assert abs(2 * misses - wrong.sum()) <= 1
 
 
+def test_threshold_rises_only_in_larger_scenes(model):
+    empty = TEST.data[~CARTS]
+    mosaic = np.block([[empty[0], empty[1]], [empty[2], empty[3]]])
+    why = model.explain([empty[0], mosaic])
+    rise = why.threshold - model.thresholds_[0]
+    assert rise[0] == 0 < rise[1] <= np.log(4) * model.threshold_slopes_[0] + 1e-6
+    assert_allclose(
+        model.decision_function([mosaic]), why.log_ratio[1] - why.threshold[1]
+    )
+
+
 def test_several_categories():
     classes = ("cart", "mask", "background")
     train = make_part_scenes(60, classes=classes, random_state=0)
@@ -158,6 +169,7 @@ def test_warns_of_objects_without_features():
     assert set(model.predict(TEST.data[:4])) == {"background"}
 
 
+@pytest.mark.slow
 def test_search_extracts_each_image_once(tmp_path, monkeypatch):
     from sklearn_recog.constellation import _scenes
 
@@ -165,8 +177,8 @@ def test_search_extracts_each_image_once(tmp_path, monkeypatch):
     monkeypatch.setattr(_scenes, "resize", lambda *a: calls.append(1) or resize(*a))
     X, y = TRAIN.data[:12], TRAIN.target[:12]
     model = ConstellationModel(2, n_init=1, memory=tmp_path, random_state=0)
-    grid = {"n_parts": [2, 3], "n_components": [8, 16]}
-    best = GridSearchCV(model, grid, cv=2).fit(X, y).best_estimator_
+    grid = {"n_parts": [2, 3], "n_components": [4, 6, 8, 12, 16]}
+    best = GridSearchCV(model, grid, cv=5).fit(X, y).best_estimator_
     assert len(calls) == len(X)
     cached = best.decision_function(X)
     assert_array_equal(

@@ -13,7 +13,7 @@ import joblib
 import numpy as np
 from harness import hog_seconds, print_table, seconds
 from PIL import Image
-from skimage import data, feature, segmentation
+from skimage import data, segmentation
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -42,16 +42,12 @@ def peer_of(name):
     """A library that does the same job on one colour image, if there is one."""
     import cv2
 
-    def sift(image):
-        feature.SIFT(upsampling=1).detect_and_extract(image.mean(axis=2) / 255)
-
     return {
         "FelzenszwalbSegmenter": ("scikit-image", segmentation.felzenszwalb),
         "MeanShiftSegmenter": (
             "OpenCV",
             partial(cv2.pyrMeanShiftFiltering, sp=7, sr=16, maxLevel=0),
         ),
-        "SIFTExtractor": ("scikit-image", sift),
     }.get(name)
 
 
@@ -62,7 +58,7 @@ def _interfaces(title, image, n_images, repeat):
     def row(name, paths):
         model, images = fitted(name), [image] * n_images
         apply = method_of(model)
-        apply([photograph(96, 64)])
+        apply([image if n_images > 1 else photograph(960, 640)])
         calls = [
             partial(apply, images),
             partial(apply, np.array(images)),
@@ -111,22 +107,32 @@ def large():
     _interfaces("12 megapixels", photograph(4000, 3000), 1, 1)
 
 
-def scale():
-    image, sizes = photograph(481, 321), [(2000, 1500), (6000, 4000)]
-    large_images = [photograph(*size) for size in sizes]
+def threads():
+    image = photograph(481, 321)
 
     def row(name):
         model = deepcopy(fitted(name))
         apply = method_of(model)
-        count = 2 * int(np.clip(0.3 / seconds(partial(apply, [image]), 1), 2, 200))
+        count = 2 * int(np.clip(0.4 / seconds(partial(apply, [image]), 1), 2, 400))
         one = seconds(partial(apply, [image] * count), 1, warm=False)
         model.set_params(n_jobs=2)
         two = seconds(partial(apply, [image] * count), 1, warm=False)
-        costs = [_cost(partial(apply, [large])) for large in large_images]
-        return name, f"{one / two:.2f}x", *(f"{t:.2f} s, {m:.0f} MB" for t, m in costs)
+        return name, count, f"{one / two:.2f}x"
 
-    header = ["", "two threads", "3 megapixels", "24 megapixels"]
-    print_table("Threads, time and peak memory", header, map(row, NAMES))
+    print_table("Two threads at 481x321", ["", "images", "gain"], map(row, NAMES))
+
+
+def sizes():
+    images = [photograph(2000, 1500), photograph(6000, 4000)]
+
+    def row(name):
+        apply = method_of(fitted(name))
+        apply([photograph(96, 64)])
+        costs = [_cost(partial(apply, [image])) for image in images]
+        return name, *(f"{time:.2f} s, {peak:.0f} MB" for time, peak in costs)
+
+    header = ["", "3 megapixels", "24 megapixels"]
+    print_table("Time and peak memory of one image", header, map(row, NAMES))
 
 
 def _cost(function):
@@ -207,4 +213,4 @@ def start():
     print_table(title, header, map(row, NAMES))
 
 
-TABLES = [small, medium, large, search, scale, paths, start]
+TABLES = [small, medium, large, search, threads, sizes, paths, start]

@@ -5,6 +5,6 @@ from ._faces import EigenfaceDisplay as EigenfaceDisplay
 from ._faces import ReconstructionDisplay as ReconstructionDisplay
 from ._matching import MatchDisplay as MatchDisplay
 from ._pictorial import PictorialStructureDisplay as PictorialStructureDisplay
+from ._pictorial import PlacementDisplay as PlacementDisplay
 from ._pose import PoseDisplay as PoseDisplay
 from ._segmentation import SegmentationDisplay as SegmentationDisplay
-from ._pictorial import PlacementDisplay as PlacementDisplay

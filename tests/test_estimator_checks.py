@@ -25,6 +25,7 @@ EXPECTED_FAILURES = dict.fromkeys(
 )
 
 
+@pytest.mark.filterwarnings("ignore:The training images are blank")  # they are blobs
 @pytest.mark.parametrize("name", ESTIMATORS)
 def test_check_estimator(name):
     estimator = getattr(sklearn_recog, name)()

@@ -230,10 +230,10 @@ def calibrate(scores: np.ndarray, is_object: np.ndarray) -> tuple[float, float]:
     centre, spread = float(scores.mean()), float(scores.std()) or 1.0
     counts = np.where(is_object, is_object.sum(), (~is_object).sum())
     doubt = 1 / (counts + 2)
-    line = LogisticRegression(C=100).fit(
+    line = LogisticRegression().fit(
         np.tile((scores - centre) / spread, 2)[:, np.newaxis],
         np.concatenate([is_object, ~is_object]),
-        sample_weight=np.concatenate([1 - doubt, doubt]),
+        sample_weight=100 * np.concatenate([1 - doubt, doubt]),  # a weak penalty
     )
     slope = max(float(line.coef_[0, 0]), 0.1)
     return centre - spread * float(line.intercept_[0]) / slope, slope / spread

@@ -70,7 +70,8 @@ def test_eigenpairs_equal_the_dense_generalized_problem(graph):
     degrees = np.diag(dense.sum(axis=1))
     expected = linalg.eigvalsh(degrees - dense, degrees, subset_by_index=(0, 5))
     values, vectors = lowest_eigenpairs(graph, 6)
-    np.testing.assert_allclose(values, expected, rtol=0.01, atol=1e-7)
+    # The solver stops relative to the largest value, which also bounds the zeros.
+    np.testing.assert_allclose(values, expected, 0.01, 1e-4 * expected[-1] + 1e-7)
     np.testing.assert_allclose(vectors.T @ degrees @ vectors, np.eye(6), atol=1e-3)
     energies = vectors.T @ (degrees - dense) @ vectors
     np.testing.assert_allclose(energies, np.diag(values), atol=1e-3 * values[-1] + 1e-7)

@@ -81,7 +81,7 @@ def parse():
 
     print_table("PARSE, % correct", ["", *JOINTS, "PCK", "PCP"], rows())
     print_table(
-        "Fitting PARSE on one thread",
+        "Fitting PARSE, one job with two BLAS threads",
         ["seconds", "CPU seconds", "peak memory of the process, GB"],
         [[f"{wall:.0f}", f"{cpu:.0f}", f"{peak:.2f}"]],
     )

@@ -3,9 +3,9 @@
 # scikit-learn keeps its constraint classes private; only this line depends on where.
 from sklearn.utils._param_validation import HasMethods, Interval, Options, StrOptions
 
-from ._batch import Batch, object_array
+from ._batch import Batch, gather, object_array
 from ._blocks import Block, map_blocks
-from ._compile import kernel
+from ._compile import frozen, kernel
 from ._estimator import (
     MEMORY_CONSTRAINT,
     ImageEstimator,
@@ -15,6 +15,7 @@ from ._estimator import (
 )
 from ._files import naming
 from ._intensity import (
+    BYTE_LEVELS,
     Channels,
     Levels,
     guess_levels,
@@ -22,8 +23,11 @@ from ._intensity import (
     stated_levels,
     to_channels,
 )
-from ._parallel import Remembered, parallel_map
-from ._resize import resize, resize_points, scaled_shape
+from ._memory import Remembered
+from ._parallel import Workers, parallel_map, with_progress
+from ._resize import resize, resize_points, scaled_shape, shrink_factor
+from ._search import record_search
+from ._signs import peak_signs
 from ._source import Source
 from ._targets import (
     check_length,
@@ -36,6 +40,7 @@ from ._targets import (
 )
 
 __all__ = [
+    "BYTE_LEVELS",
     "MEMORY_CONSTRAINT",
     "Batch",
     "Block",
@@ -48,26 +53,33 @@ __all__ = [
     "Remembered",
     "Source",
     "StrOptions",
+    "Workers",
     "check_length",
     "check_reject_label",
     "coordinate_rows",
     "encode_labels",
     "fit_method",
     "for_tables",
+    "frozen",
+    "gather",
     "guess_levels",
     "kernel",
     "map_blocks",
     "naming",
     "object_array",
     "parallel_map",
+    "peak_signs",
     "per_image",
     "public",
     "read_label_maps",
+    "record_search",
     "rescale",
     "resize",
     "resize_points",
     "scaled_shape",
+    "shrink_factor",
     "stated_levels",
     "to_channels",
+    "with_progress",
     "with_rejects",
 ]

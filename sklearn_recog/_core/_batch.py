@@ -10,7 +10,8 @@ from scipy import sparse
 
 from ._files import Picture
 from ._intensity import Channels, Levels
-from ._parallel import Remembered, parallel_map
+from ._memory import Remembered
+from ._parallel import Workers, parallel_map
 from ._source import Source, is_channels_first
 
 Form = Literal["list", "stack", "table"]
@@ -31,6 +32,7 @@ class Batch:
     verbose: bool = False
     name: str = "X"
     indices: np.ndarray | None = None
+    prefer: Workers = "threads"
 
     def __len__(self) -> int:
         return len(self.items if self.indices is None else self.indices)
@@ -77,17 +79,19 @@ class Batch:
         """Like `map`, for a function that reads its `Source` itself."""
         progress = title if self.verbose else None
         return parallel_map(
-            function, self, *columns, n_jobs=self.n_jobs, progress=progress
+            function,
+            self,
+            *columns,
+            n_jobs=self.n_jobs,
+            progress=progress,
+            prefer=self.prefer,
         )
 
     def pack(self, maps: Iterable[np.ndarray]) -> np.ndarray:
         """Return one array an image in the form that the images came in."""
         if self.form == "list":
             return object_array(maps)
-        for position, result in enumerate(maps):
-            if position == 0:
-                stack = np.empty((len(self), *result.shape), dtype=result.dtype)
-            stack[position] = result
+        stack = gather(maps, len(self))
         return stack.reshape(len(self), -1) if self.form == "table" else stack
 
 
@@ -95,6 +99,16 @@ def _read_and_apply(
     function: Callable[..., Any], channels: Channels, source: Source, *row: Any
 ) -> Any:
     return function(source.read(channels), *row)
+
+
+def gather(results: Iterable[Any], count: int) -> np.ndarray:
+    """Stack `count` results of one shape and type, holding only one at a time."""
+    for position, result in enumerate(results):
+        if position == 0:
+            first = np.asarray(result)
+            stack = np.empty((count, *first.shape), dtype=first.dtype)
+        stack[position] = result
+    return stack
 
 
 def object_array(items: Iterable[Any]) -> np.ndarray:

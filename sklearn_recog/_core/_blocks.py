@@ -76,4 +76,6 @@ def map_blocks(function: Callable[[Block], Any], batch: Batch) -> Iterator[Any]:
         for start in range(0, len(batch), size)
     ]
     progress = "blocks of images" if batch.verbose else None
-    return parallel_map(function, blocks, n_jobs=batch.n_jobs, progress=progress)
+    return parallel_map(
+        function, blocks, n_jobs=batch.n_jobs, progress=progress, large_products=True
+    )

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import numba
+import numpy as np
 
 
 def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
@@ -19,3 +20,10 @@ def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
         return numba.njit(cache=True, **options)(function)
     except RuntimeError:  # numba found no writable cache folder
         return numba.njit(**options)(function)
+
+
+def frozen(array: np.ndarray) -> np.ndarray:
+    """A contiguous view that compiles to one signature, writable as given or not."""
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view

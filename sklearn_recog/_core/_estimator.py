@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ._batch import Batch, as_images
 from ._intensity import magnitude, stated_levels
+from ._parallel import Workers
 from ._table import as_stack, check_same_levels, table_levels
 from ._version import MODEL_FORMAT
 
@@ -92,7 +93,12 @@ class ImageEstimator(BaseEstimator):
         return self._new_batch(*found, stated_levels(self.data_range), name)
 
     def _new_batch(self, items: Any, form: Any, levels: Any, name: str = "X") -> Batch:
-        return Batch(items, form, levels, self.n_jobs, bool(self.verbose), name)
+        verbose, prefer = bool(self.verbose), self._workers()
+        return Batch(items, form, levels, self.n_jobs, verbose, name, prefer=prefer)
+
+    def _workers(self) -> Workers:
+        """What ``n_jobs`` starts, unless the user has chosen a joblib backend."""
+        return "threads"
 
     def _table_levels(self, table: np.ndarray, reset: bool) -> tuple[float, float]:
         guessed, stated = table_levels(table), stated_levels(self.data_range)

@@ -4,10 +4,13 @@ from typing import Literal
 
 import numpy as np
 
+from ._compile import frozen, kernel
+
 Levels = tuple[float, float]
 Channels = Literal["grey", "rgb", "bands"]
 
-_LUMA = np.array([0.299, 0.587, 0.114], dtype=np.float32)
+BYTE_LEVELS = (0.0, 255.0)
+_RED_SHARE, _BLUE_SHARE = np.float32(0.299), np.float32(0.114)
 
 
 def stated_levels(data_range: float | Levels | None) -> Levels | None:
@@ -34,7 +37,7 @@ def extremes(pixels: np.ndarray) -> Levels:
 def guess_levels(pixels: np.ndarray) -> Levels:
     """Pick black and white from the type and range, by the rule in doc/input.md."""
     if pixels.dtype == np.uint8:
-        return 0.0, 255.0
+        return BYTE_LEVELS
     low, high = extremes(pixels)
     peak = max(high, -low)
     if (low < -0.5 or (low < 0 and peak > 2)) and magnitude(pixels) < 2:
@@ -55,7 +58,7 @@ def magnitude(pixels: np.ndarray) -> float:
 def rescale(pixels: np.ndarray, levels: Levels) -> np.ndarray:
     """Return a new C-ordered float32 array with black at 0 and white at 255."""
     black, white = levels
-    if levels == (0, 255):
+    if levels == BYTE_LEVELS:
         return np.array(pixels, dtype=np.float32, order="C")
     scaled = np.empty(pixels.shape, dtype=np.float32)
     gain = 255 / (white - black)
@@ -90,19 +93,34 @@ def to_channels(image: np.ndarray, channels: Channels) -> np.ndarray:
         channels != "bands" or image[..., -1].min() == 255
     ):
         image = over_white(image)
-    if image.shape[2] == 3 and channels != "rgb" and _is_grey(image):
+    if image.shape[2] == 3 and channels == "grey":
+        return luma(image)
+    if image.shape[2] == 3 and channels == "bands" and _is_grey(image):
         image = image[..., :1]
     n_bands = image.shape[2]
     if channels == "grey":
-        if n_bands == 3:
-            image = (image.reshape(-1, 3) @ _LUMA).reshape(image.shape[:2])
-        else:
-            image = image[..., 0] if n_bands == 1 else image.mean(axis=2)
+        image = image[..., 0] if n_bands == 1 else image.mean(axis=2)
     elif channels == "rgb" and n_bands != 3:
         if n_bands > 1:
             raise ValueError(f"it has {n_bands} bands, where RGB is needed")
         image = np.repeat(image, 3, axis=2)
     return np.ascontiguousarray(image)
+
+
+def luma(image: np.ndarray) -> np.ndarray:
+    """The float32 grey of a uint8 or float32 ``(H, W, 3)`` image."""
+    grey = np.empty(image.shape[:2], np.float32)
+    _weigh_bands(frozen(image).ravel(), grey.ravel())
+    return grey
+
+
+@kernel
+def _weigh_bands(rgb: np.ndarray, grey: np.ndarray) -> None:
+    for at in range(len(grey)):
+        green = np.float32(rgb[3 * at + 1])
+        red, blue = np.float32(rgb[3 * at]) - green, np.float32(rgb[3 * at + 2]) - green
+        # From differences, so that grey stored as RGB keeps its exact values.
+        grey[at] = green + (_RED_SHARE * red + _BLUE_SHARE * blue)
 
 
 def _is_grey(image: np.ndarray) -> bool:

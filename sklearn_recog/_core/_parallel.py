@@ -1,22 +1,24 @@
-"""Independent tasks through joblib, with a progress bar and a disk cache."""
+"""Independent tasks through joblib."""
 
-import hashlib
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from itertools import chain, islice
-from typing import Any
+from itertools import chain, islice, starmap
+from typing import Any, Literal
 
 import joblib
-import numpy as np
-from sklearn.utils.validation import check_memory
-from tqdm.auto import tqdm
+from joblib.parallel import ThreadingBackend, get_active_backend
 
-from ._version import __version__
+from ._blas import one_blas_thread
+
+Workers = Literal["threads", "processes"]
 
 _TASKS_PER_WORKER = 32
-_SHORTEST_BLOCK_SECONDS = 0.2
+# joblib notices the end of a block up to 10 ms late, so quick rows come in long blocks.
+_BLOCK_SECONDS = 1.0
+_MOST_ROWS_A_TASK = 16
+_TURN_SECONDS = 0.005
 
 
 def parallel_map(
@@ -24,64 +26,77 @@ def parallel_map(
     *columns: Any,
     n_jobs: int | None = None,
     progress: str | None = None,
+    prefer: Workers = "threads",
+    large_products: bool = False,
 ) -> Iterator[Any]:
     """Yield ``function(*row)`` for each row of the equally long `columns`, in order.
 
-    Threads by default, or the backend of `joblib.parallel_config`. Only a block of
-    results is held at a time. `progress` is the title of a bar, or None for no bar.
+    The backend is that of `joblib.parallel_config`, or else the preferred one. Only a
+    block of results is held at a time. `progress` is the title of a bar, or None for
+    no bar. Each worker uses one core; with `large_products` a lone one may use BLAS's
+    threads.
     """
     total = len(columns[0])
     rows = zip(*columns, strict=True)
-    if total > 1 and joblib.effective_n_jobs(n_jobs) > 1:
-        results = _in_blocks(function, rows, n_jobs)
+    results: Iterator[Any]
+    if total > 1 and (n_workers := _count_workers(n_jobs)) > 1:
+        results = _in_blocks(function, rows, n_workers, prefer)
+    elif large_products:
+        results = starmap(function, rows)
     else:
-        results = (function(*row) for row in rows)
-    return iter(tqdm(results, desc=progress, total=total)) if progress else results
+        results = _in_turn(function, rows)
+    return with_progress(results, progress, total)
+
+
+def with_progress(items: Iterable[Any], title: str | None, total: int) -> Iterator[Any]:
+    """Iterate under a progress bar, unless `title` is None."""
+    if title is None:
+        return iter(items)
+    from tqdm.auto import tqdm  # slow to import
+
+    return iter(tqdm(items, desc=title, total=total))
+
+
+def _count_workers(n_jobs: int | None) -> int:
+    """Inside a worker process of a search, no more than its share of the cores."""
+    wanted = joblib.effective_n_jobs(n_jobs)
+    if wanted == 1:
+        return 1
+    backend = get_active_backend()[0]
+    if isinstance(backend, ThreadingBackend) and backend.nesting_level:
+        # joblib tells its processes their share through such variables.
+        return min(wanted, int(os.environ.get("NUMBA_NUM_THREADS", wanted)))
+    return wanted
+
+
+def _in_turn(function: Callable[..., Any], rows: Iterator[tuple]) -> Iterator[Any]:
+    for first in rows:
+        # The limit is off while the caller works, and quick rows share its cost.
+        with one_blas_thread():
+            end = time.perf_counter() + _TURN_SECONDS
+            results = [function(*first)]
+            while time.perf_counter() < end and (row := next(rows, None)):
+                results.append(function(*row))
+        yield from results
 
 
 def _in_blocks(
-    function: Callable[..., Any], rows: Iterable[tuple], n_jobs: int | None
+    function: Callable[..., Any], rows: Iterable[tuple], n_workers: int, prefer: Workers
 ) -> Iterator[Any]:
-    n_tasks, rows_a_task = _TASKS_PER_WORKER * joblib.effective_n_jobs(n_jobs), 1
+    n_tasks, rows_a_task = _TASKS_PER_WORKER * n_workers, 1
     run = joblib.delayed(partial(_run_rows, function))
-    with joblib.Parallel(n_jobs=n_jobs, prefer="threads") as parallel:
+    with joblib.Parallel(n_workers, prefer=prefer) as parallel:
         while block := list(islice(rows, n_tasks * rows_a_task)):
             size = -(-len(block) // n_tasks)
             start = time.perf_counter()
-            results = parallel(
-                run(block[i : i + size]) for i in range(0, len(block), size)
-            )
-            # joblib's cost for each task and block would outweigh quick rows.
-            if time.perf_counter() - start < _SHORTEST_BLOCK_SECONDS:
-                rows_a_task *= 2
+            with one_blas_thread():
+                results = parallel(
+                    run(block[i : i + size]) for i in range(0, len(block), size)
+                )
+            fitting = round(size * _BLOCK_SECONDS / (time.perf_counter() - start))
+            rows_a_task = min(max(fitting, 1), _MOST_ROWS_A_TASK)
             yield from chain.from_iterable(results)
 
 
 def _run_rows(function: Callable[..., Any], rows: list[tuple]) -> list:
     return [function(*row) for row in rows]
-
-
-class Remembered:
-    """``function(image, ...)``, kept on disk by content, settings and version.
-
-    `function` is a plain function or a `functools.partial` of one, so that its
-    hash holds the extractor's parameters and nothing else.
-    """
-
-    def __init__(self, function: Callable[..., Any], memory: Any) -> None:
-        if isinstance(memory, os.PathLike):
-            memory = os.fspath(memory)
-        self.function = function
-        self.settings = (__version__, joblib.hash(function))
-        self.lookup = check_memory(memory).cache(_apply, ignore=["function", "image"])
-
-    def __call__(self, image: np.ndarray, *arguments: Any) -> Any:
-        digest = hashlib.sha256(image.data).hexdigest()
-        key = (self.settings, image.shape, digest)
-        return self.lookup(key, self.function, image, arguments)
-
-
-def _apply(
-    key: tuple, function: Callable[..., Any], image: np.ndarray, arguments: tuple
-) -> Any:
-    return function(image, *arguments)

@@ -24,6 +24,11 @@ def scaled_shape(shape: tuple[int, ...], factor: float) -> tuple[int, int]:
     return max(1, round(shape[0] * factor)), max(1, round(shape[1] * factor))
 
 
+def shrink_factor(shape: tuple[int, ...], max_pixels: float) -> float:
+    """The factor, at most 1, that brings an image down to about `max_pixels`."""
+    return min(1.0, (max_pixels / (shape[0] * shape[1])) ** 0.5)
+
+
 def resize_points(
     points: np.ndarray, shape: tuple[int, ...], new_shape: tuple[int, ...]
 ) -> np.ndarray:

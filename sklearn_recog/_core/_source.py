@@ -7,7 +7,16 @@ from typing import Any
 import numpy as np
 
 from ._files import Picture, check_size, naming, opened, read_picture
-from ._intensity import Channels, Levels, extremes, guess_levels, rescale, to_channels
+from ._intensity import (
+    BYTE_LEVELS,
+    Channels,
+    Levels,
+    extremes,
+    guess_levels,
+    luma,
+    rescale,
+    to_channels,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,8 +54,14 @@ class Source:
                 if pixels.dtype.kind == "f":
                     extremes(pixels)
 
+    def is_8_bit(self, pixels: np.ndarray) -> bool:
+        """Whether the result of `pixels` is bytes that run from black to white."""
+        return pixels.dtype == np.uint8 and self.levels in (None, BYTE_LEVELS)
+
     def convert(self, pixels: np.ndarray, channels: Channels) -> np.ndarray:
         """Turn the result of `pixels` into that of `read`."""
+        if channels == "grey" and pixels.shape[2:] == (3,) and self.is_8_bit(pixels):
+            return luma(pixels)  # spares a float copy of all three bands
         with naming(self.name):
             if self.levels is not None and pixels.dtype.kind == "f":
                 extremes(pixels)

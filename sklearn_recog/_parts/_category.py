@@ -6,8 +6,9 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax, softmax
 from sklearn.base import ClassifierMixin, TransformerMixin
+from sklearn.utils.validation import _check_feature_names_in, check_is_fitted
 
-from .._core import Batch, ImageEstimator, encode_labels
+from .._core import Batch, ImageEstimator, encode_labels, object_array
 
 
 class CategoryClassifier(ClassifierMixin, TransformerMixin, ImageEstimator):
@@ -18,6 +19,7 @@ class CategoryClassifier(ClassifierMixin, TransformerMixin, ImageEstimator):
     """
 
     background_label: Any
+    n_parts_: int
 
     _parameter_constraints = {
         **ImageEstimator._parameter_constraints,
@@ -148,6 +150,27 @@ class CategoryClassifier(ClassifierMixin, TransformerMixin, ImageEstimator):
         probabilities : ndarray of shape (n_images, n_classes)
         """
         return softmax(self._scores(X) / self.temperature_, axis=1)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Name the columns of `transform`.
+
+        Parameters
+        ----------
+        input_features : array-like of str, default=None
+            Only checked against the names seen in `fit`.
+
+        Returns
+        -------
+        names : object ndarray of str
+            Such as ``"cart_score"`` and ``"cart_part0"``.
+        """
+        check_is_fitted(self)
+        _check_feature_names_in(self, input_features, generate_names=False)
+        labels, parts = self.object_classes_.tolist(), range(self.n_parts_)
+        scores = [f"{label}_score" for label in labels]
+        return object_array(
+            scores + [f"{label}_part{part}" for label in labels for part in parts]
+        )
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -18,9 +18,10 @@ def suppress_overlaps(
     `max_overlap` with it, or shares more than `max_inside` of the smaller one's area.
     At most `limit` stay. Of equal scores the earlier row wins.
     """
-    return group_overlaps(detections, max_overlap, max_inside=max_inside, limit=limit)[
-        0
-    ]
+    kept, _ = group_overlaps(
+        detections, max_overlap, max_inside=max_inside, limit=limit
+    )
+    return kept
 
 
 def group_overlaps(

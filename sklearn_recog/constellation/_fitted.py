@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 from sklearn.utils import Bunch, check_scalar
-from sklearn.utils.validation import _check_feature_names_in, check_is_fitted
 
-from .._core import Batch, Remembered, object_array
+from .._core import Batch, Remembered, gather, object_array
 from .._parts._category import CategoryClassifier
 from ._em import Search, make_search
 from ._learning import part_scores
@@ -82,7 +81,7 @@ class FittedConstellation(CategoryClassifier):
         return function(self._scene(extract(image)))
 
     def _object_scores(self, batch: Batch) -> np.ndarray:
-        return np.array(list(self._map(batch, self._score_scene)))
+        return gather(self._map(batch, self._score_scene), len(batch))
 
     def _score_scene(self, searches: list[Search], scene: Scene) -> np.ndarray:
         if not len(scene.regions):
@@ -115,7 +114,8 @@ class FittedConstellation(CategoryClassifier):
             category, the appearance log ratio of each part in the best hypothesis,
             0 where it is occluded.
         """
-        rows = np.array(list(self._map(self._batch(X), self._transform_scene)))
+        batch = self._batch(X)
+        rows = gather(self._map(batch, self._transform_scene), len(batch))
         scores = rows[:, : len(self.object_classes_)]
         scores[:] = self._class_scores(scores)[:, self._object_columns_]
         return rows
@@ -130,27 +130,6 @@ class FittedConstellation(CategoryClassifier):
             for index, evidence in enumerate(found)
         ]
         return np.concatenate([scores - self._thresholds(scene), *looks])
-
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """Name the columns of `transform`.
-
-        Parameters
-        ----------
-        input_features : array-like of str, default=None
-            Only checked against the names seen in `fit`.
-
-        Returns
-        -------
-        names : object ndarray of str
-            Such as ``"cart_score"`` and ``"cart_part0"``.
-        """
-        check_is_fitted(self)
-        _check_feature_names_in(self, input_features, generate_names=False)
-        labels, parts = self.object_classes_.tolist(), range(self.n_parts_)
-        scores = [f"{label}_score" for label in labels]
-        return object_array(
-            scores + [f"{label}_part{part}" for label in labels for part in parts]
-        )
 
     def locate(self, X: Any, label: Any = None) -> np.ndarray:
         """Find the parts of the best hypothesis in each image.

@@ -20,6 +20,7 @@ from .._core import (
     StrOptions,
     encode_labels,
     fit_method,
+    gather,
     object_array,
     public,
     resize,
@@ -309,7 +310,7 @@ class SlidingWindowDetector(
     def _best_scores(self, X: Any) -> np.ndarray:
         batch = self._batch(X)
         scan = partial(best_score, self._search(), self._scorer())
-        scores = np.array([*batch.map(scan)])
+        scores = gather(batch.map(scan), len(batch))
         return np.where(np.isneginf(scores), self.threshold - _NOTHING_SEEN, scores)
 
     def detect(self, X: Any, *, threshold: float | None = None) -> np.ndarray:

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.svm import LinearSVC
 
 from .._core import Batch, parallel_map
 from .._parts._suppression import suppress_overlaps
@@ -31,8 +30,10 @@ _SAME_WINDOW = 0.5
 Mined = list[tuple[float, np.ndarray]]
 
 
-def default_classifier() -> LinearSVC:
+def default_classifier() -> Any:
     """A linear SVM, regularized to suit gradient histograms."""
+    from sklearn.svm import LinearSVC  # slow to import
+
     return LinearSVC(C=0.02, dual=True, tol=0.05, intercept_scaling=10, random_state=0)
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._core import scaled_shape
+from .._core import scaled_shape, shrink_factor
 from ..features._pyramid import pyramid_scales
 
 # The share of a window that may lie beyond each border of the image.
@@ -23,7 +23,7 @@ _SMALLEST_AUTO_SHARE = 1e-4
 def auto_window_shape(shapes: np.ndarray) -> tuple[int, int]:
     """The typical one of the ``(n, 2)`` patch shapes, reduced if it is large."""
     height, width = np.exp(np.median(np.log(shapes), axis=0))
-    factor = min(1, math.sqrt(_LARGEST_AUTO_AREA / (height * width)))
+    factor = shrink_factor((height, width), _LARGEST_AUTO_AREA)
     return scaled_shape((height, width), factor)
 
 

@@ -8,7 +8,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 
-from .._core import kernel
+from .._core import frozen, kernel
 from ._pixels import Rows
 
 # A sum of this many products of bytes still fits in 32 unsigned bits.
@@ -28,16 +28,9 @@ def as_bytes(rows: Rows) -> np.ndarray | None:
         return None
     whole = np.empty(pixels.shape, np.uint8)
     exact = _round_rows(
-        _frozen(pixels), dtype.type(rows.gain), np.finfo(dtype).eps, whole
+        frozen(pixels), dtype.type(rows.gain), np.finfo(dtype).eps, whole
     )
     return whole if exact else None
-
-
-def _frozen(pixels: np.ndarray) -> np.ndarray:
-    """A view that compiles to one signature, whether or not `pixels` is writable."""
-    view = np.ascontiguousarray(pixels).view()
-    view.flags.writeable = False
-    return view
 
 
 @kernel
@@ -57,7 +50,7 @@ def _round_rows(pixels: np.ndarray, gain: float, eps: float, out: np.ndarray) ->
 
 def centred_byte_gram(pixels: np.ndarray) -> np.ndarray:
     """The float64 dot products of the uint8 rows of `pixels` less their mean."""
-    view = _frozen(pixels)
+    view = frozen(pixels)
     n_rows = len(view)
     products = np.empty((n_rows + 3, n_rows + 3), np.uint32)
     for start in range(0, n_rows, _ROWS_PER_CALL):

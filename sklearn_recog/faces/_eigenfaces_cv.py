@@ -5,10 +5,8 @@ from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
-from scipy.stats import rankdata
-from sklearn.model_selection import check_cv
 
-from .._core import StrOptions, fit_method, public
+from .._core import StrOptions, fit_method, public, record_search
 from ._eigenfaces import EigenfaceClassifier
 from ._neighbors import gallery_distances, winners
 from ._pca import Spectrum, count_for, decompose
@@ -157,7 +155,8 @@ class EigenfaceClassifierCV(EigenfaceClassifier):
             self._score_fold(compact, codes, train, test, candidates)
             for train, test in splits
         ]
-        self._record(candidates, np.array(scores))
+        params = [{"n_components": candidate} for candidate in candidates]
+        record_search(self, params, np.array(scores))
         spectrum = spectrum.keeping(self._wanted())
         self._adopt(spectrum, codes)
         self._calibrate(rows, codes, spectrum)
@@ -182,6 +181,8 @@ class EigenfaceClassifierCV(EigenfaceClassifier):
         return candidates
 
     def _splitter(self, codes: np.ndarray) -> Any:
+        from sklearn.model_selection import check_cv  # slow to import
+
         cv = min(5, np.bincount(codes).max()) if self.cv is None else self.cv
         if self.cv is None and cv < 2:
             raise ValueError(
@@ -220,21 +221,6 @@ class EigenfaceClassifierCV(EigenfaceClassifier):
                 winners(distances, self._codes_, len(self.classes_), self.n_neighbors)
             )
         return np.concatenate(named)
-
-    def _record(self, candidates: list, scores: np.ndarray) -> None:
-        """Keep the results of `scores`, which has a row for each fold."""
-        means = np.ascontiguousarray(scores.T).mean(axis=1)
-        params = [{"n_components": candidate} for candidate in candidates]
-        self.cv_results_ = {
-            "params": params,
-            "param_n_components": np.array(candidates),
-            **{f"split{fold}_test_score": row for fold, row in enumerate(scores)},
-            "mean_test_score": means,
-            "std_test_score": scores.std(axis=0),
-            "rank_test_score": rankdata(-means, method="min"),
-        }
-        self.best_params_ = params[means.argmax()]
-        self.best_score_ = float(means.max())
 
 
 def _decompose_for(rows: Rows, candidates: list) -> Spectrum:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._core import (
+    BYTE_LEVELS,
     Batch,
     Block,
     Levels,
@@ -19,6 +20,7 @@ from .._core import (
     naming,
     resize,
     scaled_shape,
+    shrink_factor,
 )
 
 Shape = tuple[int, int]
@@ -26,7 +28,6 @@ Shape = tuple[int, int]
 _AUTO_PIXELS = 256 * 256
 _MOST_PIXELS = 1024 * 1024
 _LOOKED_AT = 15
-_BYTE_LEVELS = (0.0, 255.0)
 _ROW_BLOCK_VALUES = 2**22
 _BLOCK_COLUMNS = 2048
 
@@ -35,7 +36,7 @@ class Rows(NamedTuple):
     """One image a row in its own type, so that a large table is never copied whole."""
 
     pixels: np.ndarray
-    levels: Levels = _BYTE_LEVELS
+    levels: Levels = BYTE_LEVELS
 
     @property
     def gain(self) -> float:
@@ -102,7 +103,7 @@ def typical_crop(batch: Batch) -> tuple[Shape, Levels]:
 
 def reduced(shape: Shape) -> Shape:
     """`shape`, scaled down to about 256 x 256 pixels if it is larger."""
-    return scaled_shape(shape, min(1, math.sqrt(_AUTO_PIXELS / math.prod(shape))))
+    return scaled_shape(shape, shrink_factor(shape, _AUTO_PIXELS))
 
 
 def check_face_shape(shape: Any) -> Shape:
@@ -166,8 +167,7 @@ def _read_converted(shape: Shape, flat: bool, block: Block) -> np.ndarray:
 
 def _read_crop(source: Source, shape: Shape, flat: bool) -> np.ndarray:
     image = source.pixels()
-    plain = image.dtype == np.uint8 and source.levels in (None, _BYTE_LEVELS)
-    if not (plain and image.shape == shape):
+    if not (source.is_8_bit(image) and image.shape == shape):
         image = source.convert(image, "grey")
     if not flat:
         return resize(image, shape).ravel()

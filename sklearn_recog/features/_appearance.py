@@ -6,8 +6,9 @@ import numpy as np
 from scipy.ndimage import map_coordinates
 
 from .._core import kernel, resize_points
-from ._gradients import _vote
-from ._regions import LEVELS_PER_OCTAVE, shrinking
+from ._gradients import vote_gradients
+from ._pyramid import resized_levels
+from ._regions import LEVELS_PER_OCTAVE, SHARPEST_SOURCE
 
 N_DIRECTIONS = 8
 # Gradients are pooled in squares of this side, two to a descriptor's cell.
@@ -31,9 +32,8 @@ def _by_level(
     steps = np.rint(LEVELS_PER_OCTAVE * np.log2(regions[:, 2] / smallest))
     used = np.unique(steps)
     factors = radius / smallest * 2 ** (-used.astype(np.float64) / LEVELS_PER_OCTAVE)
-    for step, factor, level in zip(
-        used, factors, shrinking(image, factors), strict=True
-    ):
+    levels = resized_levels(image, factors, SHARPEST_SOURCE)
+    for step, factor, level in zip(used, factors, levels, strict=True):
         indices = np.flatnonzero(steps == step)
         placed = regions[indices, :3].astype(np.float64)
         placed[:, :2] = resize_points(placed[:, :2], image.shape, level.shape)
@@ -68,7 +68,7 @@ def describe_gradients(
     for indices, level, placed in _by_level(image, regions, n_cells * _POOL):
         rows, cols = (max(1, (side + _POOL // 2) // _POOL) for side in level.shape)
         votes = np.zeros((N_DIRECTIONS, rows + 3, cols + 3), np.float32)
-        _vote(level[np.newaxis], _POOL, votes)
+        vote_gradients(level[np.newaxis], _POOL, votes)
         placed[:, :2] = (placed[:, :2] + 0.5) / _POOL - 0.5
         placed[:, 2] *= 2 / (n_cells * _POOL)
         descriptors[indices] = sample_cells(pool_cells(votes), placed, int(n_cells))

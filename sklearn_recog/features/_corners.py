@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from .._core import kernel
-from ._regions import LEVELS_PER_OCTAVE, reduction, shrinking, strongest, well_inside
+from .._core import kernel, shrink_factor
+from ._pyramid import resized_levels
+from ._regions import LEVELS_PER_OCTAVE, SHARPEST_SOURCE, strongest, well_inside
 
 # A region's radius in the pixels of the level where it is found.
 _RADIUS = 8
@@ -20,13 +21,13 @@ def harris_regions(
     max_pixels: int,
 ) -> np.ndarray:
     """Return ``(k, 4)`` rows of row, col, radius and strength, strongest first."""
-    first = reduction(image.shape, max_pixels) * _RADIUS / min_radius
+    first = shrink_factor(image.shape, max_pixels) * _RADIUS / min_radius
     n_levels = 1 + int(LEVELS_PER_OCTAVE * np.log2(max_radius / min_radius) + 1e-9)
     factors = first * 2 ** (-np.arange(n_levels) / LEVELS_PER_OCTAVE)
     factors = factors[factors * min(image.shape) >= _RADIUS]
     if not len(factors):
         return np.empty((0, 4), np.float32)
-    levels = list(shrinking(image, factors))
+    levels = list(resized_levels(image, factors, SHARPEST_SOURCE))
     found = [
         response_peaks(corner_response(level), float(threshold)) for level in levels
     ]

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core import Batch, Interval, public
+from .._core import Batch, Interval, peak_signs, public
 from ._appearance import N_DIRECTIONS, describe_gradients, describe_patches
 from ._harris import HarrisDetector
 from ._interest_points import InterestPointTransformer
@@ -75,9 +75,8 @@ class RegionDescriptor(InterestPointTransformer):
         variances, axes = np.linalg.eigh(sample.T @ sample / count)
         variances = variances[::-1][: self.n_components]
         axes = axes.T[::-1][: self.n_components]
-        signs = np.sign(axes[np.arange(len(axes)), np.abs(axes).argmax(axis=1)])
         real = variances > max(_LEAST_VARIANCE * variances[0], _LEAST_VARIANCE)
-        gains = signs / np.sqrt(np.where(real, variances, np.inf))
+        gains = peak_signs(axes) / np.sqrt(np.where(real, variances, np.inf))
         self.components_ = (axes * gains[:, np.newaxis]).astype(np.float32)
 
     def _reduce(self, raw: np.ndarray) -> np.ndarray:

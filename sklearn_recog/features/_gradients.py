@@ -37,7 +37,7 @@ def gradient_histograms(
     bands = np.require(bands, np.float32, ["C", "W"])
     rows, cols = (max(1, (side + cell // 2) // cell) for side in image.shape[:2])
     votes = np.zeros((2 * n_orientations, rows + 3, cols + 3), np.float32)
-    _vote(bands, int(cell), votes)
+    vote_gradients(bands, int(cell), votes)
     shape = (n_channels(n_orientations), rows + 2 * padding[0], cols + 2 * padding[1])
     features = np.zeros(shape, np.float32)
     _normalise(votes, np.float32((contrast_floor * cell**2) ** 2 + 1e-6), features)
@@ -83,7 +83,7 @@ def _to_polar(down: np.ndarray, right: np.ndarray) -> None:
 
 
 @kernel(fastmath=True)
-def _vote(bands: np.ndarray, cell: int, votes: np.ndarray) -> None:
+def vote_gradients(bands: np.ndarray, cell: int, votes: np.ndarray) -> None:
     """Share each gradient among two directions and four cells.
 
     `votes` has one spare cell before the grid and two after it, on both axes.

@@ -20,14 +20,6 @@ class Level(NamedTuple):
     step: np.ndarray  # a cell's height and width in pixels of the image as given
     padding: tuple[int, int]
 
-    def to_pixels(self, cells: Any) -> np.ndarray:
-        """Carry ``(..., 2)`` cell coordinates to (row, col) of pixel centres."""
-        return np.subtract(cells, self.padding) * self.step - 0.5
-
-    def to_cells(self, points: Any) -> np.ndarray:
-        """The inverse of `to_pixels`."""
-        return np.add(points, 0.5) / self.step + self.padding
-
     def boxes(self, corners: Any, shape: tuple[int, ...]) -> np.ndarray:
         """Boxes ``(..., 4)`` of windows of `shape` cells; the image is 0, 0, H, W."""
         start = np.subtract(corners, self.padding) * self.step
@@ -40,11 +32,13 @@ def pyramid_scales(smallest: float, largest: float, per_octave: int) -> np.ndarr
     return largest * 2.0 ** (-np.arange(count) / per_octave)
 
 
-def resized_levels(image: np.ndarray, scales: Iterable[float]) -> Iterator[np.ndarray]:
+def resized_levels(
+    image: np.ndarray, scales: Iterable[float], sharpest_source: float = 1
+) -> Iterator[np.ndarray]:
     """Yield the image resized by each factor; above 1 enlarges.
 
     Give the factors in falling order: each level is then reduced from one about
-    twice its size, not from the whole image.
+    twice its size, if that is below `sharpest_source`, not from the whole image.
     """
     sources = [(1.0, image)]
     for scale in scales:
@@ -53,7 +47,7 @@ def resized_levels(image: np.ndarray, scales: Iterable[float]) -> Iterator[np.nd
             sources.append((2 * scale, reduced))
         sharp = (pixels for size, pixels in sources[::-1] if size >= 1.999 * scale)
         resized = resize(next(sharp, image), scaled_shape(image.shape, scale))
-        if scale < 1:
+        if scale < sharpest_source:
             sources.append((scale, resized))
         yield resized
 

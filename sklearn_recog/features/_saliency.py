@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.special import entr
 
-from .._core import kernel, resize, resize_points, scaled_shape
+from .._core import kernel, resize, resize_points, scaled_shape, shrink_factor
 from ._corners import response_peaks
-from ._regions import reduction, strongest, well_inside
+from ._regions import strongest, well_inside
 
 # Histograms are pooled in square cells, which double with each octave. A disc is
 # this many cells in radius; the first and last only flank the octave's own scales.
@@ -29,7 +29,7 @@ def salient_regions(
     """Return ``(k, 4)`` rows of row, col, radius and saliency, strongest first."""
     cell = int(np.ceil(min_radius / _RADII[1]))
     enlargement = cell * _RADII[1] / min_radius
-    factor = reduction(image.shape, max_pixels) * enlargement
+    factor = shrink_factor(image.shape, max_pixels) * enlargement
     working = resize(image, scaled_shape(image.shape, factor))
     counts = cell_histograms(working, cell, int(n_bins))
     found = [np.empty((0, 4))]

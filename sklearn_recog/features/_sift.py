@@ -1,6 +1,5 @@
 """SIFT features, by scikit-image or OpenCV."""
 
-import math
 from collections.abc import Callable
 from functools import partial
 from numbers import Integral, Real
@@ -12,10 +11,12 @@ from .._core import (
     Batch,
     Interval,
     StrOptions,
+    Workers,
     public,
     resize,
     resize_points,
     scaled_shape,
+    shrink_factor,
 )
 from ._interest_points import InterestPointTransformer
 
@@ -108,6 +109,9 @@ class SIFTExtractor(InterestPointTransformer):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
+    def _workers(self) -> Workers:
+        return workers_for(self.backend)
+
     def _fit(self, batch: Batch) -> None:
         if self.backend == "opencv":
             _import_opencv()
@@ -127,9 +131,9 @@ class SIFTExtractor(InterestPointTransformer):
         return ["row", "col", "scale", "angle", *(f"bin{k}" for k in range(_N_BINS))]
 
 
-def reduction(shape: tuple[int, ...], max_pixels: int) -> float:
-    """How many of an image's pixels span one of those that SIFT sees."""
-    return max(1, math.sqrt(shape[0] * shape[1] / max_pixels))
+def workers_for(backend: str) -> Workers:
+    """scikit-image's SIFT holds the GIL, so threads would only take turns."""
+    return "processes" if backend == "skimage" else "threads"
 
 
 def sift_features(
@@ -142,8 +146,8 @@ def sift_features(
     max_pixels: int,
 ) -> np.ndarray:
     """Return the rows that `SIFTExtractor` describes, for one grey image."""
-    factor = reduction(image.shape, max_pixels)
-    small = resize(image, scaled_shape(image.shape, 1 / factor))
+    factor = shrink_factor(image.shape, max_pixels)
+    small = resize(image, scaled_shape(image.shape, factor))
     low, high = small.min(), small.max()
     found = None
     if min(small.shape) >= _SHORTEST_SIDE and high > low:
@@ -157,7 +161,7 @@ def sift_features(
     frames, bins = frames[best], descriptors[best].astype(np.float32, copy=False)
     places = frames[:, :2] - _DOUBLING_SHIFT
     frames[:, :2] = resize_points(places, small.shape, image.shape)
-    frames[:, 2] *= factor
+    frames[:, 2] /= factor
     squares = bins if root else bins**2
     squares /= np.maximum(squares.sum(axis=1, keepdims=True), 1)
     return np.hstack([frames, np.sqrt(squares)], dtype=np.float32)

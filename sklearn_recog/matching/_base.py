@@ -7,7 +7,6 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.metrics import accuracy_score
 
 from .._core import (
     Batch,
@@ -194,6 +193,8 @@ class TemplateMatcher(
         -------
         accuracy : float
         """
+        from sklearn.metrics import accuracy_score  # slow to import
+
         return float(accuracy_score(y, self.predict(X), sample_weight=sample_weight))
 
     def _scores(self, X: Any) -> np.ndarray:

@@ -13,10 +13,12 @@ from .._core import (
     Batch,
     Interval,
     StrOptions,
+    Workers,
     parallel_map,
     public,
+    shrink_factor,
 )
-from ..features._sift import N_FRAME_COLUMNS, SIFTExtractor, reduction
+from ..features._sift import N_FRAME_COLUMNS, SIFTExtractor, workers_for
 from ._base import Match, TemplateMatcher
 from ._ratio import ratio_test
 from ._verification import Verifier
@@ -166,6 +168,9 @@ class SIFTMatcher(TemplateMatcher):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
+    def _workers(self) -> Workers:
+        return workers_for(self.backend)
+
     def _fit(self, templates: Batch) -> None:
         settings = {name: getattr(self, name) for name in _EXTRACTOR_PARAMETERS}
         extractor = SIFTExtractor(data_range=self.data_range, **settings)
@@ -183,7 +188,7 @@ class SIFTMatcher(TemplateMatcher):
 
     def _search(self, _: int, described: Described) -> list[Match]:
         features, shape = described
-        pixel = reduction(shape, self.extractor_.max_pixels)
+        pixel = 1 / shrink_factor(shape, self.extractor_.max_pixels)
         return [
             match
             for template, stored in enumerate(self.features_)

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import make_scorer
 
 from ._boundary_matching import boundary_pixels, match_pixels
 from ._regions import paired_maps
@@ -94,6 +93,3 @@ def precision_recall_fscore(counts: np.ndarray) -> tuple[np.ndarray, ...]:
 def boundary_fscore(y_true: Any, y_pred: Any) -> float:
     """The F-measure alone, for the scorer."""
     return boundary_precision_recall_fscore(y_true, y_pred)[2]
-
-
-boundary_f_scorer = make_scorer(boundary_fscore)

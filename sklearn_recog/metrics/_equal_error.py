@@ -3,10 +3,11 @@
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import roc_curve
 
 
 def _equal_error(y_true: Any, y_score: Any, pos_label: Any) -> tuple[float, float]:
+    from sklearn.metrics import roc_curve  # slow to import
+
     classes = np.unique(y_true)
     if len(classes) != 2:
         raise ValueError(f"y_true must hold two classes; it holds {len(classes)}.")

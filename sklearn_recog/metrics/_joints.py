@@ -34,3 +34,8 @@ def index_pairs(pairs: Any, n_parts: int, name: str) -> np.ndarray:
                 f"{row.tolist()}."
             )
     return np.array(rows, dtype=np.int64).reshape(-1, 2)
+
+
+def longer_sides(joints: np.ndarray) -> np.ndarray:
+    """The longer side of the box around the marked joints of each pose."""
+    return (np.fmax.reduce(joints, axis=1) - np.fmin.reduce(joints, axis=1)).max(axis=1)

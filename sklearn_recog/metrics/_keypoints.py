@@ -4,10 +4,9 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import make_scorer
 from sklearn.utils import check_scalar
 
-from ._joints import index_pairs, joint_rows
+from ._joints import index_pairs, joint_rows, longer_sides
 
 
 def pck_score(
@@ -51,8 +50,7 @@ def pck_score(
     errors, truth = _errors(y_true, y_pred, threshold)
     marked = ~np.isnan(truth[..., 0])
     if sizes is None:
-        sides = np.fmax.reduce(truth, axis=1) - np.fmin.reduce(truth, axis=1)
-        sizes = sides.max(axis=1)
+        sizes = longer_sides(truth)
         marked &= marked.sum(axis=1, keepdims=True) > 1
     elif np.shape(sizes) not in ((), (len(truth),)) or not np.greater(sizes, 0).all():
         raise ValueError("sizes must be one positive number, or one for each image.")
@@ -103,37 +101,6 @@ def pcp_score(
     lengths = np.linalg.norm(truth[:, ends[:, 0]] - truth[:, ends[:, 1]], axis=2)
     correct = errors[:, ends].max(axis=2) <= threshold * lengths
     return _share(correct, ~np.isnan(lengths), average)
-
-
-def make_pcp_scorer(limbs: Any, *, threshold: float = 0.5) -> Any:
-    """Make a scorer of `pcp_score`, for ``scoring=``.
-
-    Parameters
-    ----------
-    limbs : array-like of shape (k, 2)
-        The joints at the ends of each limb.
-    threshold : float, default=0.5
-        The tolerance, as a share of the limb's length.
-
-    Returns
-    -------
-    scorer : callable
-        ``scorer(estimator, X, y)``.
-
-    Examples
-    --------
-    >>> from sklearn_recog import SilhouettePoseEstimator
-    >>> from sklearn_recog.datasets import make_silhouettes
-    >>> from sklearn_recog.metrics import make_pcp_scorer
-    >>> X, y = make_silhouettes(22, random_state=0)
-    >>> model = SilhouettePoseEstimator(random_state=0).fit(X[:20], y[:20])
-    >>> make_pcp_scorer(model.skeleton_)(model, X[20:], y[20:]) > 0.5
-    True
-    """
-    return make_scorer(pcp_score, limbs=limbs, threshold=threshold)
-
-
-pck_scorer = make_scorer(pck_score)
 
 
 def _errors(

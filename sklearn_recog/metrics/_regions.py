@@ -19,13 +19,23 @@ class Overlaps(NamedTuple):
     areas: np.ndarray
 
 
+def run_bounds(*maps: np.ndarray) -> np.ndarray:
+    """Where any of the flat `maps` changes, between 0 and their length.
+
+    Regions are coherent, so there are far fewer such runs to sort than pixels.
+    """
+    changes = np.ones(len(maps[0]) + 1, dtype=bool)
+    changes[1:-1] = False
+    for labels in maps:
+        changes[1:-1] |= labels[1:] != labels[:-1]
+    return np.flatnonzero(changes)
+
+
 def overlaps(truth: np.ndarray, labels: np.ndarray) -> Overlaps:
     """Count the pixels shared by each pair of regions."""
     truth, labels = truth.ravel(), labels.ravel()
-    # Regions are coherent, so there are far fewer runs to sort than pixels.
-    changes = (truth[1:] != truth[:-1]) | (labels[1:] != labels[:-1])
-    starts = np.concatenate([[0], np.flatnonzero(changes) + 1])
-    lengths = np.diff(starts, append=truth.size)
+    bounds = run_bounds(truth, labels)
+    starts, lengths = bounds[:-1], np.diff(bounds)
     rows = np.unique(truth[starts], return_inverse=True)[1]
     names, columns = np.unique(labels[starts], return_inverse=True)
     cells, cell_of_run = np.unique(rows * len(names) + columns, return_inverse=True)
@@ -113,7 +123,7 @@ def probabilistic_rand_index(y_true: Any, y_pred: Any) -> float:
     >>> round(probabilistic_rand_index([[[0, 0], [1, 1]]], [[[0, 0], [0, 0]]]), 3)
     0.333
     """
-    return _mean_over_truths(_rand_index, y_true, y_pred)
+    return _mean_over_truths(table_rand_index, y_true, y_pred)
 
 
 def variation_of_information(y_true: Any, y_pred: Any) -> float:
@@ -139,7 +149,7 @@ def variation_of_information(y_true: Any, y_pred: Any) -> float:
     >>> variation_of_information([[[0, 0], [1, 1]]], [[[0, 0], [0, 0]]])
     1.0
     """
-    return _mean_over_truths(_variation, y_true, y_pred)
+    return _mean_over_truths(table_variation, y_true, y_pred)
 
 
 def _mean_over_truths(measure: Any, y_true: Any, y_pred: Any) -> float:
@@ -150,14 +160,14 @@ def _mean_over_truths(measure: Any, y_true: Any, y_pred: Any) -> float:
     return float(np.mean(means))
 
 
-def _rand_index(table: Overlaps) -> float:
+def table_rand_index(table: Overlaps) -> float:
     n_pixels = table.areas.sum()
     margins = table.areas @ table.areas + table.true_areas @ table.true_areas
     disagreements = margins - 2 * table.shared @ table.shared
     return 1 - disagreements / max(n_pixels * (n_pixels - 1), 1)
 
 
-def _variation(table: Overlaps) -> float:
+def table_variation(table: Overlaps) -> float:
     margins = _bits(table.areas) + _bits(table.true_areas)
     return max(2 * _bits(table.shared) - margins, 0.0)
 

@@ -1,8 +1,12 @@
 """Scorers for ``scoring=``; higher is always better."""
 
+from typing import Any
+
 from sklearn.metrics import make_scorer
 
+from ._boundaries import boundary_fscore
 from ._equal_error import equal_error_accuracy
+from ._keypoints import pck_score, pcp_score
 from ._regions import (
     probabilistic_rand_index,
     segmentation_covering,
@@ -17,3 +21,33 @@ neg_variation_of_information_scorer = make_scorer(
 equal_error_scorer = make_scorer(
     equal_error_accuracy, response_method=("decision_function", "predict_proba")
 )
+boundary_f_scorer = make_scorer(boundary_fscore)
+pck_scorer = make_scorer(pck_score)
+
+
+def make_pcp_scorer(limbs: Any, *, threshold: float = 0.5) -> Any:
+    """Make a scorer of `pcp_score`, for ``scoring=``.
+
+    Parameters
+    ----------
+    limbs : array-like of shape (k, 2)
+        The joints at the ends of each limb.
+    threshold : float, default=0.5
+        The tolerance, as a share of the limb's length.
+
+    Returns
+    -------
+    scorer : callable
+        ``scorer(estimator, X, y)``.
+
+    Examples
+    --------
+    >>> from sklearn_recog import SilhouettePoseEstimator
+    >>> from sklearn_recog.datasets import make_silhouettes
+    >>> from sklearn_recog.metrics import make_pcp_scorer
+    >>> X, y = make_silhouettes(22, random_state=0)
+    >>> model = SilhouettePoseEstimator(random_state=0).fit(X[:20], y[:20])
+    >>> make_pcp_scorer(model.skeleton_)(model, X[20:], y[20:]) > 0.5
+    True
+    """
+    return make_scorer(pcp_score, limbs=limbs, threshold=threshold)

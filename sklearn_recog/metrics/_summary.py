@@ -9,7 +9,13 @@ from sklearn.utils import Bunch
 from .._core import check_length, per_image
 from ._boundaries import boundary_counts, check_boundary_input, precision_recall_fscore
 from ._boundary_matching import boundary_pixels
-from ._regions import _rand_index, _variation, covering_terms, overlaps, paired_maps
+from ._regions import (
+    covering_terms,
+    overlaps,
+    paired_maps,
+    table_rand_index,
+    table_variation,
+)
 
 
 def segmentation_summary(
@@ -77,8 +83,8 @@ def _image_terms(pairs: tuple, tolerance: float) -> list[tuple]:
         rows.append(
             (
                 *covering_terms(truths, labels),
-                *(sum(map(_rand_index, tables)) / len(tables), 1),
-                *(sum(map(_variation, tables)) / len(tables), 1),
+                *(sum(map(table_rand_index, tables)) / len(tables), 1),
+                *(sum(map(table_variation, tables)) / len(tables), 1),
                 *boundary_counts(true_borders, labels, tolerance),
             )
         )

@@ -7,13 +7,13 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.utils import check_random_state, check_scalar
-from sklearn.utils.validation import _check_feature_names_in, check_is_fitted
 
 from .._core import (
     Batch,
     Interval,
     StrOptions,
     fit_method,
+    gather,
     object_array,
     parallel_map,
     public,
@@ -315,7 +315,7 @@ default="star"
 
     def _object_scores(self, batch: Batch) -> np.ndarray:
         task = partial(prediction.all_scores, self._fitted())
-        return np.array([scores[:, 0].copy() for scores in batch.map(task)])
+        return gather((scores[:, 0] for scores in batch.map(task)), len(batch))
 
     def _ask(
         self, batch: Batch, label: Any, question: Callable[..., Any], blank: Any
@@ -336,31 +336,10 @@ default="star"
             The score of each object class, then each class's template scores.
         """
         batch = self._batch(X)
-        scores = np.array(
-            list(batch.map(partial(prediction.all_scores, self._fitted())))
-        )
+        task = partial(prediction.all_scores, self._fitted())
+        scores = gather(batch.map(task), len(batch))
         classes = self._class_scores(scores[:, :, 0])[:, self._object_columns_]
         return np.hstack([classes, scores[:, :, 1:].reshape(len(scores), -1)])
-
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """Name the columns of `transform`.
-
-        Parameters
-        ----------
-        input_features : array-like of str, default=None
-            Only checked against those seen in `fit`.
-
-        Returns
-        -------
-        names : ndarray of str objects
-            Such as ``cart_score`` and ``cart_part0``.
-        """
-        check_is_fitted(self)
-        _check_feature_names_in(self, input_features, generate_names=False)
-        labels, parts = self.object_classes_.tolist(), range(self.n_parts_)
-        names = [f"{label}_score" for label in labels]
-        names += [f"{label}_part{part}" for label in labels for part in parts]
-        return np.array(names, dtype=object)
 
     def locate(self, X: Any, *, label: Any = None) -> np.ndarray:
         """Place the parts of the best match in each image.
@@ -378,7 +357,9 @@ default="star"
         """
         batch = self._batch(X)
         blank = np.full((self.n_parts_, 2), np.nan)
-        return np.array(list(self._ask(batch, label, prediction.located_parts, blank)))
+        return gather(
+            self._ask(batch, label, prediction.located_parts, blank), len(batch)
+        )
 
     def detect(self, X: Any, *, label: Any = None, threshold: float = 0) -> np.ndarray:
         """Find every object in each image.
@@ -430,7 +411,7 @@ default="star"
             seed = int(check_random_state(random_state).randint(2**31))
         question = partial(prediction.sampled_parts, n_samples=n_samples, seed=seed)
         blank = np.full((n_samples, self.n_parts_, 2), np.nan)
-        return np.array(list(self._ask(batch, label, question, blank)))
+        return gather(self._ask(batch, label, question, blank), len(batch))
 
     def posterior(self, X: Any, *, label: Any = None) -> np.ndarray:
         """Sum over all placements: the total evidence, and each part's marginal.

@@ -150,7 +150,7 @@ def grow(
     gains = _pair_gains(examples, alignment, radius, context).clip(0) + 1e-6
     if bounds is None:
         gains *= _centrality(examples, alignment, radius, size)
-    if bounds is not None:
+    else:
         offsets = np.moveaxis(np.indices(gains.shape), 0, -1) - radius
         outside = np.maximum(bounds[0] - offsets, offsets - bounds[1]).clip(0)
         gains /= 1 + outside.sum(axis=-1) ** 2

@@ -5,7 +5,6 @@ from itertools import chain, compress, repeat
 from typing import NamedTuple
 
 import numpy as np
-from scipy.cluster.hierarchy import cut_tree, ward
 
 from ._discovery import Alignment, find_reference, grow, recentre
 from ._em import (
@@ -112,6 +111,8 @@ def _from_marks(
         design, len(cells), len(cells) // _MARKED_PER_COMPONENT
     )
     if n_components > 1:
+        from scipy.cluster.hierarchy import cut_tree, ward  # slow to import
+
         shapes = (cells - cells.mean(axis=1, keepdims=True)).reshape(len(cells), -1)
         groups = cut_tree(ward(shapes), n_components).ravel()
     levels = np.array([example.home for example in examples])

@@ -10,8 +10,7 @@ from sklearn.base import TransformerMixin
 from sklearn.utils import check_random_state, check_scalar
 from sklearn.utils.validation import check_is_fitted
 
-from .._core import Batch, ImageEstimator
-from .._core._intensity import Channels
+from .._core import Batch, Channels, ImageEstimator, gather
 from ..metrics._joints import index_pairs, joint_rows
 from ..metrics._keypoints import pck_score
 from ._pose_skeleton import (
@@ -67,7 +66,7 @@ class BasePoseEstimator(TransformerMixin, ImageEstimator):
             Rows and columns. An image without a subject gets a pose all the same.
         """
         batch = self._batch(X)
-        return np.array(list(batch.map(self._predictor(), channels=self._channels)))
+        return gather(batch.map(self._predictor(), channels=self._channels), len(batch))
 
     def transform(self, X: Any) -> np.ndarray:
         """Give the result of `predict` as a table.
@@ -107,7 +106,7 @@ class BasePoseEstimator(TransformerMixin, ImageEstimator):
         check_scalar(n_samples, "n_samples", Integral, min_val=1, max_val=MAX_SAMPLES)
         seed = self._seed_ if random_state is None else _draw_seed(random_state)
         draw = partial(self._sampler(), n_samples=n_samples, seed=seed)
-        return np.array(list(batch.map(draw, channels=self._channels)))
+        return gather(batch.map(draw, channels=self._channels), len(batch))
 
     def score(self, X: Any, y: Any) -> float:
         """Return the share of correct joints: see `~sklearn_recog.metrics.pck_score`.

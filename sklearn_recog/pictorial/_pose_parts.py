@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.cluster import KMeans
 
 from ._pose_skeleton import limb_vectors, skeleton_edges
 
@@ -60,6 +59,8 @@ def learn_types(
 
     The type is -1 where the part or all of its neighbours are unmarked.
     """
+    from sklearn.cluster import KMeans  # slow to import
+
     types = np.empty(parts.shape[:2], dtype=np.int64)
     for part, ways in enumerate(_surroundings(parts, parents)):
         known = ~np.isnan(ways)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ..metrics._joints import longer_sides
 from ._tree import spanning_parents
 
 # Foreshortening only shortens limbs, so the longer ones tell the size best.
@@ -11,8 +12,8 @@ _SCATTERED = 0.5  # the mean of unit vectors is shorter than this if they go eve
 
 def extents(joints: np.ndarray) -> np.ndarray:
     """The longer side of the box around each pose; NaN where it is 0."""
-    sides = np.fmax.reduce(joints, axis=1) - np.fmin.reduce(joints, axis=1)
-    return np.where(sides.max(axis=1) > 0, sides.max(axis=1), np.nan)
+    sides = longer_sides(joints)
+    return np.where(sides > 0, sides, np.nan)
 
 
 def skeleton_edges(parents: np.ndarray) -> np.ndarray:

@@ -8,9 +8,8 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from tqdm.auto import tqdm
 
-from .._core import parallel_map
+from .._core import parallel_map, peak_signs, with_progress
 from .._parts._templates import windows_at
 from ._inference import Tree, make_tree
 from ._pose_parts import Layout, lay_out_parts, learn_springs, learn_types
@@ -115,16 +114,14 @@ def train(
     weights = (model.templates, tree.stiffness, tree.affinity)
     averages = [np.zeros_like(values) for values in weights]
     compare = partial(_compare, model, layout)
-    with tqdm(desc="training", total=n_views, unit="view", disable=not verbose) as bar:
-        for step, first in enumerate(range(0, n_views, _VIEWS_PER_STEP)):
-            block = slice(first, min(first + _VIEWS_PER_STEP, n_views))
-            pairs = list(
-                parallel_map(compare, lessons[block], types[block], n_jobs=n_jobs)
-            )
-            _descend(model, pairs, whitener, alpha, pace=1 - 0.8 * first / n_views)
-            for average, values in zip(averages, weights, strict=True):
-                average += 3 / (step + 3) * (values - average)  # favours the late steps
-            bar.update(len(pairs))
+    firsts = range(0, n_views, _VIEWS_PER_STEP)
+    title = "training steps" if verbose else None
+    for step, first in enumerate(with_progress(firsts, title, len(firsts))):
+        block = slice(first, min(first + _VIEWS_PER_STEP, n_views))
+        pairs = list(parallel_map(compare, lessons[block], types[block], n_jobs=n_jobs))
+        _descend(model, pairs, whitener, alpha, pace=1 - 0.8 * first / n_views)
+        for average, values in zip(averages, weights, strict=True):
+            average += 3 / (step + 3) * (values - average)  # favours the late steps
     for average, values in zip(averages, weights, strict=True):
         values[:] = average
     return model
@@ -139,8 +136,7 @@ def _feature_statistics(
     cells = np.hstack([raw.reshape(len(raw), -1) for raw in maps])
     mean = cells.mean(axis=1, dtype=np.float64).astype(np.float32)
     axes = np.linalg.eigh(np.cov(cells))[1][:, ::-1].T[:_CHANNELS]
-    signs = np.sign(axes[np.arange(len(axes)), abs(axes).argmax(axis=1)])
-    projection = (axes * signs[:, np.newaxis]).astype(np.float32)
+    projection = (axes * peak_signs(axes)[:, np.newaxis]).astype(np.float32)
     windows = []
     for raw in maps:
         features = np.tensordot(projection, raw - mean[:, None, None], axes=1)

@@ -14,8 +14,6 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
-from sklearn.linear_model import LogisticRegression
-from sklearn.svm import SVC
 
 from .._parts._whitening import whiten
 from ._em import Assignment, best_matches, expect, held_out_models, maximise
@@ -202,6 +200,8 @@ def _fit_machines(
 
     Returns their weights and biases, and the rivals' margins under the last.
     """
+    from sklearn.svm import SVC  # slow to import
+
     folds, vectors = _join([objects, rivals])
     labels = (np.arange(len(folds)) < len(objects.folds)).astype(int)
     gram = (vectors @ vectors.T).astype(np.float64)
@@ -225,6 +225,8 @@ def _fit_machines(
 
 def calibrate(scores: np.ndarray, is_object: np.ndarray) -> tuple[float, float]:
     """The threshold and gain that turn held-out scores into log odds (Platt)."""
+    from sklearn.linear_model import LogisticRegression  # slow to import
+
     found = np.isfinite(scores)
     scores = np.where(found, scores, scores.min(where=found, initial=0))
     centre, spread = float(scores.mean()), float(scores.std()) or 1.0

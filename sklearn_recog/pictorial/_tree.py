@@ -19,8 +19,8 @@ def top_down(parents: np.ndarray) -> np.ndarray:
     return np.array(order, dtype=np.int64)
 
 
-def parents_from_edges(edges: Any, n_parts: int, root: int | None = None) -> np.ndarray:
-    """Return each part's parent, -1 at `root` (by default the most central part)."""
+def parents_from_edges(edges: Any, n_parts: int) -> np.ndarray:
+    """Return each part's parent, -1 at the root, which is the most central part."""
     pairs = index_pairs(edges, n_parts, "The tree's edges")
     graph = np.zeros((n_parts, n_parts))
     graph[pairs[:, 0], pairs[:, 1]] = 1
@@ -30,29 +30,26 @@ def parents_from_edges(edges: Any, n_parts: int, root: int | None = None) -> np.
             f"The edges {pairs.tolist()} are not a tree: {n_parts} points need "
             f"{n_parts - 1} edges that join them all, without a loop."
         )
-    if root is None:
-        root = int(hops.sum(axis=1).argmin())
+    root = int(hops.sum(axis=1).argmin())
     _, parents = csgraph.breadth_first_order(graph, root, directed=False)
     return np.maximum(parents, -1).astype(np.int64)
 
 
-def spanning_parents(costs: np.ndarray, root: int | None = None) -> np.ndarray:
+def spanning_parents(costs: np.ndarray) -> np.ndarray:
     """Return the minimum spanning tree of symmetric `costs`; NaN is the dearest."""
     known = np.isfinite(costs)
     low, high = costs[known].min(initial=0), costs[known].max(initial=0)
     # scipy reads a weight of 0 as a missing edge.
     weights = np.triu(np.where(known, costs, high + 1) - low + 1, k=1)
     edges = np.transpose(csgraph.minimum_spanning_tree(weights).nonzero())
-    return parents_from_edges(edges, len(costs), root)
+    return parents_from_edges(edges, len(costs))
 
 
-def learn_parents(
-    points: np.ndarray, root: int | None = None, min_variance: float = 1e-6
-) -> np.ndarray:
+def learn_parents(points: np.ndarray, min_variance: float = 1e-6) -> np.ndarray:
     """Return the likeliest tree of Gaussian springs for `points` ``(n, P, 2)``.
 
     NaN marks a missing point.
     """
     offsets = np.ma.masked_invalid(points[:, :, np.newaxis] - points[:, np.newaxis])
     variances = offsets.var(axis=0, ddof=1).filled(np.nan)
-    return spanning_parents(np.log(variances + min_variance).sum(axis=-1), root)
+    return spanning_parents(np.log(variances + min_variance).sum(axis=-1))

@@ -45,3 +45,17 @@ def show_image(ax: Any, image: np.ndarray) -> Any:
         vmax=255,
         extent=(-0.5, width - 0.5, height - 0.5, -0.5),
     )
+
+
+def draw_label(ax: Any, row: float, col: float, text: str, color: Any) -> Any:
+    """Write users' text, as it is, on a dark tag that stands on (row, col)."""
+    return ax.text(
+        col,
+        row,
+        text,
+        color=color,
+        fontsize="small",
+        verticalalignment="bottom",
+        bbox={"facecolor": "black", "alpha": 0.6, "pad": 1, "linewidth": 0},
+        parse_math=False,
+    )

@@ -3,19 +3,12 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
 from .._core import public
 from ..constellation._scenes import mean_layout
 from ..constellation._terms import TERMS, leaf_covariances
 from ._axes import get_axes, pyplot, read_image, show_image
-
-
-def _colours(n_parts: int) -> np.ndarray:
-    """One colour a part, the same in both Displays."""
-    palette = pyplot().get_cmap("tab20")
-    order = np.r_[0:20:2, 1:20:2]  # the strong shades first
-    return palette(np.resize(order, n_parts))
+from ._part_models import category_to_draw, part_colours
 
 
 @public
@@ -86,12 +79,7 @@ class ConstellationDisplay:
         -------
         display : ConstellationDisplay
         """
-        check_is_fitted(estimator)
-        index = estimator._chosen_object(label)
-        if index is None:
-            raise ValueError(
-                f"Choose label= among {estimator.object_classes_.tolist()}."
-            )
+        index = category_to_draw(estimator, label)
         parts = estimator._parts(index)
         covariances = np.array(leaf_covariances(parts)[0])
         covariances[0] = 0  # the landmark is the origin
@@ -123,7 +111,7 @@ class ConstellationDisplay:
         self.ax_.set_axis_off()
         self.shape_ax_ = self.ax_.inset_axes((0, 0, 0.55, 1))
         self.patches_ax_ = self.ax_.inset_axes((0.66, 0, 0.34, 1))
-        colours = _colours(len(self.layout))
+        colours = part_colours(len(self.layout))
         self._draw_shape(self.shape_ax_, colours)
         self._draw_patches(self.patches_ax_, colours)
         if self.label is not None:
@@ -279,7 +267,7 @@ class HypothesisDisplay:
                 pyplot().Circle((col, row), radius, fill=False, color=colour, lw=1.5)
             )
             for (row, col, radius), colour in zip(
-                self.regions, _colours(len(self.regions)), strict=True
+                self.regions, part_colours(len(self.regions)), strict=True
             )
             if not np.isnan(radius)
         ]

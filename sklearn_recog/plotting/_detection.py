@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from .._core import public
-from ._axes import get_axes, read_image, show_image
+from ._axes import draw_label, get_axes, read_image, show_image
 
 
 @public
@@ -106,16 +106,7 @@ class DetectionDisplay:
                 _draw_box(ax, box, edgecolor="cyan", linestyle="--")
         self.boxes_ = [_draw_box(ax, row[:4], edgecolor=color) for row in detections]
         self.texts_ = [
-            ax.text(
-                max(left, 0),
-                max(top, 0),
-                str(label),
-                color=color,
-                fontsize="small",
-                verticalalignment="bottom",
-                bbox={"facecolor": "black", "alpha": 0.6, "pad": 1, "linewidth": 0},
-                parse_math=False,
-            )
+            draw_label(ax, max(top, 0), max(left, 0), str(label), color)
             for (top, left), label in zip(detections[:, :2], labels, strict=True)
         ]
         return self

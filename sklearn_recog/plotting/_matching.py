@@ -7,7 +7,7 @@ import numpy as np
 
 from .._core import per_image, public, resize_points, scaled_shape
 from ..matching import Match
-from ._axes import get_axes, read_image, show_image
+from ._axes import draw_label, get_axes, read_image, show_image
 
 _COLOURS = ("#ffd60a", "#00e5ff", "#ff5ccd", "#7cff4f", "#ff8c42")
 _GAP = 0.02  # between the scene and the templates, as a share of its width
@@ -152,17 +152,8 @@ class MatchDisplay:
         x, y = _image_points(match).T[::-1]
         self.points_.append(ax.scatter(x, y, s=size, color=colour, linewidths=0))
         row, col = outline[outline[:, 0].argmin()].clip(0, self.image.shape[:2])
-        label = ax.text(
-            col,
-            row,
-            f"{match.label} ({match.score:.3g})",
-            color=colour,
-            fontsize="small",
-            va="bottom",
-            bbox={"facecolor": "black", "alpha": 0.6, "pad": 1, "linewidth": 0},
-            parse_math=False,
-        )
-        self.labels_.append(label)
+        text = f"{match.label} ({match.score:.3g})"
+        self.labels_.append(draw_label(ax, row, col, text, colour))
 
     def _draw_lines(self, match: Match, colour: str, panel: tuple, most: int) -> None:
         from matplotlib.collections import LineCollection

@@ -4,18 +4,12 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.utils import check_scalar
-from sklearn.utils.validation import check_is_fitted
 
 from .._core import public
 from ..pictorial._search_space import orientation_weights
 from ._axes import get_axes, read_image
 from ._detection import DetectionDisplay
-
-
-def _part_colors(n_parts: int) -> np.ndarray:
-    from matplotlib import colormaps
-
-    return colormaps["hsv"](np.arange(n_parts) / n_parts)
+from ._part_models import category_to_draw, part_colours
 
 
 @public
@@ -95,10 +89,7 @@ class PictorialStructureDisplay:
         -------
         display : PictorialStructureDisplay
         """
-        check_is_fitted(estimator)
-        labels, index = estimator.object_classes_, estimator._chosen_object(label)
-        if index is None:
-            raise ValueError(f"Choose one of {labels.tolist()} with label=.")
+        index = category_to_draw(estimator, label)
         mixture = estimator.models_[index]
         check_scalar(component, "component", int, min_val=0, max_val=len(mixture) - 1)
         model = mixture[component]
@@ -109,7 +100,7 @@ class PictorialStructureDisplay:
         deviations = np.full((len(parents), 2), np.nan)
         deviations[held] = np.sqrt(0.5 / model["springs"]["stiffness"][held])
         edges = orientation_weights(model["templates"], estimator._encoding_)
-        title = str(labels[index])
+        title = str(estimator.object_classes_[index])
         display = cls(
             edges, model["layout"], springs, deviations, references, title=title
         )
@@ -138,7 +129,7 @@ class PictorialStructureDisplay:
         self.springs_ = LineCollection(list(ends), colors="tab:blue", alpha=0.6, lw=1)
         ax.add_collection(self.springs_)
         self.frames_, self.ellipses_ = [], []
-        for part, color in enumerate(_part_colors(len(points))):
+        for part, color in enumerate(part_colours(len(points))):
             style: dict[str, Any] = {"fill": False, "edgecolor": color, "lw": 1}
             if not np.isnan(self.deviations[part]).any():
                 height, width = 4 * self.deviations[part]
@@ -265,7 +256,7 @@ class PlacementDisplay:
         boxes = DetectionDisplay(self.image, self.detections).plot(ax)
         self.ax_, self.figure_, self.boxes_ = boxes.ax_, boxes.figure_, boxes.boxes_
         self.ax_.autoscale(False)
-        colors = _part_colors(len(self.parts))
+        colors = part_colours(len(self.parts))
         self.samples_ = None
         if self.samples is not None:
             rows, cols = np.reshape(self.samples, (-1, 2)).T

@@ -29,18 +29,30 @@ def remove_small_regions(
     `labels` is int32, 0..k-1 in raster order, as is the result. `image` is
     ``(H, W, C)``.
     """
+    forest = -np.bincount(labels.ravel()).astype(np.int32)
     pairs = region_adjacency(labels)[0]
+    return absorb_by_colour(labels, image, pairs, forest, min_size)
+
+
+def absorb_by_colour(
+    labels: np.ndarray,
+    image: np.ndarray,
+    pairs: np.ndarray,
+    forest: np.ndarray,
+    min_size: int,
+) -> np.ndarray:
+    """`remove_small_regions`, by the sizes in `forest` and between these `pairs`."""
     means = region_means(image, labels)
     gaps = np.square(means[pairs[:, 0]] - means[pairs[:, 1]]).sum(axis=1)
-    forest = -np.bincount(labels.ravel()).astype(np.int32)
     absorb_small(forest, pairs[np.argsort(gaps, kind="stable")], min_size)
     return number_sets(forest).take(labels)
 
 
-def membership(groups: np.ndarray) -> sparse.sparray:
+def membership(groups: np.ndarray, dtype: type = np.int32) -> sparse.csr_array:
     """The 0/1 matrix, groups by members, that sums the rows of each group."""
     members = np.arange(len(groups), dtype=np.int32)
-    return sparse.csr_array((np.ones_like(members), (groups.astype(np.int32), members)))
+    ones: np.ndarray = np.ones(len(groups), dtype)
+    return sparse.csr_array((ones, (groups.astype(np.int32), members)))
 
 
 @kernel

@@ -19,6 +19,12 @@ from ..metrics._regions import covering_terms
 from ._labels import region_means
 
 
+def read_with_truths(source: Source, truth: Any) -> tuple[np.ndarray, np.ndarray]:
+    """An image's bands ``(H, W, C)``, and its true label maps ``(k, H, W)``."""
+    image = source.read("bands")
+    return image, read_label_maps(truth, image.shape, f"the truth of {source.name}")
+
+
 class Segmenter(TransformerMixin, ImageEstimator):
     """Base of the segmenters. A subclass writes `_segment`, and may write `_fit`."""
 
@@ -129,8 +135,7 @@ class Segmenter(TransformerMixin, ImageEstimator):
         return means.take(labels, axis=0).reshape(pixels.shape)
 
     def _cover(self, source: Source, truth: Any) -> tuple[float, float]:
-        image = source.read("bands")
-        truths = read_label_maps(truth, image.shape, f"the truth of {source.name}")
+        image, truths = read_with_truths(source, truth)
         return covering_terms(truths, self._segment_named(image, source))
 
     def __sklearn_tags__(self) -> Any:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from ..metrics._regions import run_bounds
 from ._adjacency import membership
 from ._agglomerate import merge_rounds
 from ._border_features import border_features
@@ -33,9 +34,8 @@ class Example(NamedTuple):
 def new_example(labels: np.ndarray, graph: RegionGraph, truths: np.ndarray) -> Example:
     """Pair an image's superpixels with its ``(k, H, W)`` truths."""
     flat, truths = labels.ravel(), truths.reshape(len(truths), -1)
-    changes = (flat[1:] != flat[:-1]) | (truths[:, 1:] != truths[:, :-1]).any(axis=0)
-    starts = np.concatenate([[0], np.flatnonzero(changes) + 1])
-    lengths = np.diff(starts, append=len(flat)).astype(np.float64)
+    bounds = run_bounds(flat, *truths)
+    starts, lengths = bounds[:-1], np.diff(bounds).astype(np.float64)
     tables = [
         sparse.csr_array((lengths, (flat[starts], np.unique_inverse(truth)[1])))
         for truth in truths[:, starts]

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from .._core import kernel
+from ._adjacency import membership
 
 # Graphs up to this size are worked on directly.
 MOST_DENSE_NODES = 400
@@ -20,8 +21,7 @@ def coarsen(
 ) -> tuple[np.ndarray, sparse.csr_array, sparse.csr_array]:
     """Return each node's group, the matrix that sums over groups, and their graph."""
     groups = _knit_groups(graph.indptr, graph.indices, graph.data)
-    nodes = np.arange(len(groups), dtype=np.int32)
-    members = sparse.csr_array((np.ones(len(groups), np.float32), (groups, nodes)))
+    members = membership(groups, np.float32)
     return groups, members, members @ graph @ members.T
 
 

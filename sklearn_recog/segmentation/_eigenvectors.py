@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
-from .._core import kernel
+from .._core import kernel, peak_signs
 from ._coarsening import MOST_DENSE_NODES, coarsen, degrees_of
 from ._dense_eigen import lowest_of_dense
 
@@ -38,8 +38,7 @@ def lowest_eigenpairs(
         values, vectors = _solve_dense(graph, degrees, count)
     else:
         values, vectors = _solve_sparse(graph, degrees, count)
-    peaks = vectors[np.abs(vectors).argmax(axis=0), np.arange(count)]
-    return np.maximum(values, 0), vectors * np.sign(peaks)
+    return np.maximum(values, 0), vectors * peak_signs(vectors.T)
 
 
 def _solve_dense(

@@ -6,12 +6,17 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-from scipy.stats import rankdata
-from sklearn.model_selection import ParameterGrid, check_cv
 from sklearn.utils import check_scalar
 
-from .._core import Batch, Source, StrOptions, per_image, public, read_label_maps
-from ._base import Segmenter
+from .._core import (
+    Batch,
+    Source,
+    StrOptions,
+    per_image,
+    public,
+    record_search,
+)
+from ._base import Segmenter, read_with_truths
 from ._felzenszwalb import (
     CONNECTIVITY_CONSTRAINT,
     SIGMA_CONSTRAINT,
@@ -123,19 +128,11 @@ class FelzenszwalbSegmenterCV(Segmenter):
         terms = zip(*batch.map_sources(task, truths), strict=True)
         covered, areas = (np.array(term) for term in terms)
         scores = np.array([covered[f].sum(axis=0) / areas[f].sum() for f in folds])
-        candidates = list(ParameterGrid({"min_size": min_sizes, "scale": scales}))
-        means = scores.mean(axis=0)
-        self.cv_results_ = {
-            "params": candidates,
-            "param_min_size": np.repeat(min_sizes, len(scales)),
-            "param_scale": np.tile(scales, len(min_sizes)),
-            **{f"split{fold}_test_score": row for fold, row in enumerate(scores)},
-            "mean_test_score": means,
-            "std_test_score": scores.std(axis=0),
-            "rank_test_score": rankdata(-means, method="min").astype(np.int32),
-        }
-        self.best_params_ = best = candidates[means.argmax()]
-        self.best_score_ = float(means.max())
+        candidates = [
+            {"min_size": size, "scale": scale} for size in min_sizes for scale in scales
+        ]
+        record_search(self, candidates, scores)
+        best = self.best_params_
         self.scale_, self.min_size_ = best["scale"], best["min_size"]
         segmenter.set_params(**best)._validate_params()
         segmenter.is_fitted_ = True  # it learns nothing
@@ -159,6 +156,8 @@ class FelzenszwalbSegmenterCV(Segmenter):
         indices = np.arange(n_images)
         if self.cv is None:
             return np.array_split(indices, min(5, n_images))
+        from sklearn.model_selection import check_cv  # slow to import
+
         return [test for _, test in check_cv(self.cv).split(indices)]
 
     def _segment(self, image: np.ndarray) -> np.ndarray:
@@ -185,7 +184,6 @@ def _score_grid(
     truth: Any,
 ) -> tuple[np.ndarray, int]:
     """One image's covered area for each candidate, and the area of its truths."""
-    image = source.read("bands")
-    truths = read_label_maps(truth, image.shape, f"the truth of {source.name}")
+    image, truths = read_with_truths(source, truth)
     covered = covered_areas(segmenter._graph(image), truths, scales, min_sizes)
     return covered.ravel(), truths.size

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._core import kernel
+from .._core import frozen, kernel
 
 
 @kernel
@@ -22,19 +22,24 @@ def raster_order(labels: np.ndarray) -> np.ndarray:
 
 def region_means(image: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Mean of each band of an ``(H, W, C)`` image in each region, ``(k, C)``."""
+    sums = region_sums(image, labels)
+    return sums[:, 1:] / np.maximum(sums[:, :1], 1)
+
+
+def region_sums(image: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Each region's area, then its sum of each band, ``(k, 1 + C)``."""
     dtype = np.float64 if image.dtype == np.float64 else np.float32
-    pixels = np.require(image, dtype, ["C", "W"]).reshape(labels.size, -1)
-    flat = np.require(labels, np.int32, ["C", "W"]).ravel()
-    sums = np.zeros((flat.max() + 1, pixels.shape[1] + 1))
+    pixels = frozen(image.astype(dtype, copy=False)).reshape(labels.size, -1)
+    flat = frozen(labels.astype(np.int32, copy=False)).ravel()
+    sums = np.zeros((flat.max() + 1, 1 + pixels.shape[1]))
     _add_up(pixels, flat, sums)
-    return sums[:, :-1] / np.maximum(sums[:, -1:], 1)
+    return sums
 
 
 @kernel
 def _add_up(pixels: np.ndarray, labels: np.ndarray, sums: np.ndarray) -> None:
-    """Add each pixel's bands to its region's row, and 1 to the last column."""
-    n_bands = pixels.shape[1]
     for pixel in range(len(labels)):
-        for band in range(n_bands):
-            sums[labels[pixel], band] += pixels[pixel, band]
-        sums[labels[pixel], n_bands] += 1
+        region = np.uint32(labels[pixel])
+        sums[region, 0] += 1
+        for band in range(pixels.shape[1]):
+            sums[region, band + 1] += pixels[pixel, band]

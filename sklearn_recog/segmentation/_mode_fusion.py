@@ -4,6 +4,7 @@ import numpy as np
 
 from .._core import kernel
 from ._adjacency import distinct_pairs, region_adjacency
+from ._labels import region_sums
 from ._union_find import absorb_small, find, link, new_forest, number_sets
 
 _N_LEVELS = 16
@@ -42,9 +43,7 @@ def merge_regions(
     The bar rises in steps and the means follow, so that a ramp is no chain of joins.
     """
     pairs = region_adjacency(labels)[0]
-    totals = _sum_colours(
-        modes.reshape(labels.size, -1), labels.ravel(), labels.max() + 1
-    )
+    totals = np.delete(region_sums(modes, labels), (1, 2), axis=1)  # not the places
     gaps = _colour_gaps(totals, pairs)
     # There can be a pair for every pixel; a float's top 16 bits sort in linear time.
     order = np.argsort((gaps.view(np.uint32) >> 15).astype(np.uint16), kind="stable")
@@ -70,17 +69,6 @@ def _contract(
     """The totals and pairs of the regions that `joined` makes of the present ones."""
     totals = np.column_stack([np.bincount(joined, column) for column in totals.T])
     return totals, distinct_pairs(joined.take(pairs), len(totals))[0]
-
-
-@kernel
-def _sum_colours(modes: np.ndarray, labels: np.ndarray, n_regions: int) -> np.ndarray:
-    """Each region's area, then the sum of each band of its modes."""
-    totals = np.zeros((n_regions, modes.shape[1] - 1))
-    for pixel in range(len(labels)):
-        totals[labels[pixel], 0] += 1
-        for axis in range(2, modes.shape[1]):
-            totals[labels[pixel], axis - 1] += modes[pixel, axis]
-    return totals
 
 
 @kernel

@@ -14,6 +14,7 @@ from .._core import (
     Interval,
     Source,
     fit_method,
+    gather,
     naming,
     public,
 )
@@ -139,7 +140,8 @@ class RegionFeatures(TransformerMixin, ImageEstimator):
         features : ndarray of shape (n_images, n_features)
             Finite values, named by `get_feature_names_out`.
         """
-        return np.array(list(self._batch(X).map_sources(self._describe)))
+        batch = self._batch(X)
+        return gather(batch.map_sources(self._describe), len(batch))
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Name the columns of `transform`.

@@ -21,12 +21,12 @@ from .._core import (
     parallel_map,
     per_image,
     public,
-    read_label_maps,
     resize,
     scaled_shape,
+    shrink_factor,
     to_channels,
 )
-from ._base import Segmenter
+from ._base import Segmenter, read_with_truths
 from ._cascade import merge_all
 from ._cascade_training import Example, new_example, train_cascade
 from ._hierarchy import RegionHierarchy
@@ -222,14 +222,9 @@ def _check_bands(n_bands: int, expected: int) -> None:
         )
 
 
-def _read_pair(source: Source, truth: Any) -> tuple[np.ndarray, np.ndarray]:
-    image = source.read("bands")
-    return image, read_label_maps(truth, image.shape, f"the truth of {source.name}")
-
-
 def _checked_shape(source: Source, truth: Any) -> tuple[int, ...]:
     """Read one training pair now, so that a bad one does not fail a long fit late."""
-    return _read_pair(source, truth)[0].shape
+    return read_with_truths(source, truth)[0].shape
 
 
 def _measure(
@@ -239,12 +234,12 @@ def _measure(
     area = image.shape[0] * image.shape[1]
     if isinstance(min_size, str):
         min_size = min(20, min(area, max_pixels) // 1000 + 1)
-    factor = zoom * min(1, (max_pixels / area) ** 0.5)
+    factor = zoom * shrink_factor(image.shape, max_pixels)
     return superpixel_graph(resize(image, scaled_shape(image.shape, factor)), min_size)
 
 
 def _load_view(measure: Callable, source: Source, truth: Any, view: int) -> Example:
-    image, truths = _read_pair(source, truth)
+    image, truths = read_with_truths(source, truth)
     if view % 2:
         image, truths = np.ascontiguousarray(image[:, ::-1]), truths[..., ::-1]
     labels, graph = measure(image, _ZOOMS[view])

@@ -4,7 +4,8 @@ import numpy as np
 
 from ._adjacency import region_adjacency
 from ._lab import to_lab
-from ._moments import principal_axes, region_moments, sum_planes
+from ._labels import region_means
+from ._moments import principal_axes, region_moments
 
 _SHAPE = ("area", "row", "col", "eccentricity", "uprightness", "compactness")
 _STATISTICS = ("mean", "std", "min", "median", "max", "weighted_mean")
@@ -62,9 +63,9 @@ def _region_properties(
     area = moments[:, :1]
     long, short, uprightness = principal_axes(np.ascontiguousarray(moments.T))
     borders = around(lengths)
-    planes = np.ascontiguousarray(np.moveaxis(to_lab(image), 2, 0))
-    colours = sum_planes(planes, labels, n_regions) / area
-    squares = sum_planes(np.square(planes, out=planes), labels, n_regions) / area
+    lab = to_lab(image)
+    colours = region_means(lab, labels)
+    squares = region_means(np.square(lab, out=lab), labels)
     gaps = np.linalg.norm(colours[pairs[:, 0]] - colours[pairs[:, 1]], axis=1)
     return np.column_stack(
         [

@@ -4,10 +4,8 @@ import math
 
 import numpy as np
 
-from ._adjacency import region_adjacency
+from ._adjacency import absorb_by_colour, region_adjacency
 from ._kruskal import superpixels
-from ._labels import region_means
-from ._union_find import absorb_small, number_sets
 
 # Felzenszwalb's settings for a photograph of this area.
 _AREA, _SCALE, _SIGMA, _MIN_SIZE = 481 * 321, 150.0, 0.8, 200
@@ -39,10 +37,7 @@ def _absorb_slivers(nodes: np.ndarray, colours: np.ndarray, width: float) -> np.
     pairs, _, pair_of_crack = region_adjacency(nodes)
     areas = np.bincount(nodes.ravel())
     outlines = np.bincount(pairs[pair_of_crack].ravel(), minlength=len(areas))
-    means = region_means(colours, nodes)
-    gaps = np.square(means[pairs[:, 0]] - means[pairs[:, 1]]).sum(axis=1)
     # Several slivers together, or one with any other region, are large enough.
     enough = 8
     forest = np.where(2 * areas < width * outlines, -1, -enough).astype(np.int32)
-    absorb_small(forest, pairs[np.argsort(gaps, kind="stable")], enough)
-    return number_sets(forest).take(nodes)
+    return absorb_by_colour(nodes, colours, pairs, forest, enough)

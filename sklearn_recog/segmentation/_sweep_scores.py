@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from .._core import kernel
+from ..metrics._regions import run_bounds
 from ._adjacency import distinct_pairs, membership
 from ._edge_sort import sorted_edges
 from ._kruskal import grow_regions
@@ -25,8 +26,8 @@ def covered_areas(
     sweep's regions, and never on pixels.
     """
     edges = sorted_edges(graph.weights)
-    run_bounds, runs_in_cell, cells_in_truth = _truth_cells(truths)
-    true_areas = cells_in_truth @ (runs_in_cell @ np.diff(run_bounds))
+    bounds, runs_in_cell, cells_in_truth = _truth_cells(truths)
+    true_areas = cells_in_truth @ (runs_in_cell @ np.diff(bounds))
     covered = np.empty((len(min_sizes), len(scales)))
     for column, scale in enumerate(scales):
         forest, refused = grow_regions(graph, edges, scale, max(min_sizes))
@@ -34,8 +35,8 @@ def covered_areas(
         areas = np.bincount(labels).astype(np.int32)
         pairs = _first_meetings(labels.take(np.concatenate(refused)), len(areas))
         in_run = sparse.csr_array(
-            (np.ones(len(labels), dtype=np.int32), labels, run_bounds),
-            shape=(len(run_bounds) - 1, len(areas)),
+            (np.ones(len(labels), dtype=np.int32), labels, bounds),
+            shape=(len(bounds) - 1, len(areas)),
         )
         shared = cells_in_truth @ (runs_in_cell @ in_run)
         table = (shared.indptr, shared.indices, shared.data, true_areas)
@@ -54,8 +55,7 @@ def _truth_cells(
     Returns the runs' bounds, then 0/1 matrices cells by runs and true regions by cells.
     """
     flat = truths.reshape(len(truths), -1)
-    changes = np.flatnonzero((flat[:, 1:] != flat[:, :-1]).any(axis=0)) + 1
-    bounds = np.concatenate([[0], changes, [flat.shape[1]]], dtype=np.int32)
+    bounds = run_bounds(*flat).astype(np.int32)
     regions = [np.unique(row, return_inverse=True)[1] for row in flat[:, bounds[:-1]]]
     cells = np.zeros(len(bounds) - 1, dtype=np.intp)
     for region in regions:

@@ -115,10 +115,14 @@ def test_subset_errors_keep_the_users_numbering():
         list(batch.subset([False, True, True]).subset([1]).map(np.mean))
 
 
-def test_threads_keep_the_order():
-    batch = Batch(np.arange(200, dtype=np.uint8).reshape(-1, 1, 1), "stack", n_jobs=2)
-    sums = batch.map(lambda image, extra: image.item() + extra, range(200))
-    assert list(sums) == list(range(0, 400, 2))
+@pytest.mark.kernel
+@pytest.mark.parametrize("shape", [(1, 1), (1, 9), (7, 1), (33, 21)])
+def test_grey_is_the_luma_whatever_the_type(shape):
+    rgb = np.random.default_rng(0).integers(256, size=(*shape, 3), dtype=np.uint8)
+    grey = Source(rgb, 0).read()
+    np.testing.assert_allclose(grey, rgb @ [0.299, 0.587, 0.114], atol=1e-4)
+    np.testing.assert_array_equal(Source(rgb / 255, 0).read(), grey)
+    np.testing.assert_array_equal(Source(rgb[..., [0, 0, 0]], 0).read(), rgb[..., 0])
 
 
 def test_memory_is_keyed_by_content_and_parameters(tmp_path):

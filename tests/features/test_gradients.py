@@ -109,8 +109,6 @@ def test_every_level_points_back_to_the_same_place(scales):
     image[141:181, 301:341] = 255
     for level in gradient_pyramid(image, scales, 4, padding=(1, 3)):
         cell = np.add(ndimage.center_of_mass(level.features[-4:].sum(axis=0)), 0.5)
-        point = level.to_pixels(cell)
-        np.testing.assert_allclose(point, (160.5, 320.5), atol=0.3 * level.step[0])
-        np.testing.assert_allclose(level.to_cells(point), cell)
         box = level.boxes(cell - (1, 2), (2, 4))
-        np.testing.assert_allclose((box[:2] + box[2:]) / 2 - 0.5, point)
+        centre = (box[:2] + box[2:]) / 2
+        np.testing.assert_allclose(centre, (161, 321), atol=0.3 * level.step[0])

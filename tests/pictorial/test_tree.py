@@ -7,7 +7,6 @@ from sklearn_recog.pictorial._tree import learn_parents, parents_from_edges, top
 def test_edges_are_rooted_at_the_centre_or_where_asked():
     chain = [(0, 1), (2, 1), (2, 3), (4, 3)]
     assert parents_from_edges(chain, 5).tolist() == [1, 2, -1, 2, 3]
-    assert parents_from_edges(chain, 5, root=0).tolist() == [-1, 0, 1, 2, 3]
     assert parents_from_edges([], 1).tolist() == [-1]
 
 
@@ -35,4 +34,4 @@ def test_a_random_walk_is_learned_as_a_chain_despite_gaps():
     rng = np.random.default_rng(0)
     points = rng.normal(size=(200, 5, 2)).cumsum(axis=1)
     points[rng.random((200, 5)) < 0.2] = np.nan
-    assert learn_parents(points, root=0).tolist() == [-1, 0, 1, 2, 3]
+    assert learn_parents(points).tolist() == [1, 2, -1, 2, 3]

@@ -6,6 +6,7 @@ from PIL import Image
 from skimage.measure import label
 
 from sklearn_recog import FelzenszwalbSegmenter, RegionMergingSegmenter
+from sklearn_recog._core._intensity import luma
 from sklearn_recog.datasets import load_bsds500, make_region_scenes
 from sklearn_recog.segmentation import _region_merging
 
@@ -97,11 +98,9 @@ def test_bands(model):
 
 
 def test_a_model_of_grey_images_sees_colour_in_grey():
-    grey = (
-        X.astype(np.float32).reshape(-1, 3) @ np.float32([0.299, 0.587, 0.114])
-    ).reshape(Y.shape)
+    grey = np.array([luma(image) for image in X])
     learned = fit(grey[:3], Y[:3])
-    assert learned.score(X[5:], learned.predict(grey[5:])) > 0.99
+    assert learned.score(X[5:], learned.predict(grey[5:])) == 1
 
 
 def test_blank_training_images_warn():

@@ -1,0 +1,34 @@
+"""Holding BLAS to one thread while images are worked on.
+
+One image's products are small. BLAS's threads gain nothing on them, and spin between
+them on the cores that the other images need.
+"""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+
+from threadpoolctl import ThreadpoolController
+
+# The count is the whole process's. If two threads set it, the later one would save,
+# and finally restore, the other's 1.
+_owner = threading.RLock()
+
+
+@cache
+def _libraries() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Set the limit and then lift it, unless another thread is doing so."""
+    if not _owner.acquire(blocking=False):
+        yield
+        return
+    try:
+        with _libraries().limit(limits=1):
+            yield
+    finally:
+        _owner.release()

@@ -24,7 +24,7 @@ from ._intensity import (
     to_channels,
 )
 from ._memory import Remembered
-from ._parallel import Workers, parallel_map, with_progress
+from ._parallel import Workers, in_other_process, parallel_map, with_progress
 from ._resize import resize, resize_points, scaled_shape, shrink_factor
 from ._search import record_search
 from ._signs import peak_signs
@@ -63,6 +63,7 @@ __all__ = [
     "frozen",
     "gather",
     "guess_levels",
+    "in_other_process",
     "kernel",
     "map_blocks",
     "naming",

@@ -32,3 +32,8 @@ def one_blas_thread() -> Iterator[None]:
             yield
     finally:
         _owner.release()
+
+
+def count_blas_threads() -> int:
+    """How many threads BLAS may use at present."""
+    return max((library["num_threads"] for library in _libraries().info()), default=1)

@@ -10,7 +10,7 @@ from typing import Any, Literal
 import joblib
 from joblib.parallel import ThreadingBackend, get_active_backend
 
-from ._blas import one_blas_thread
+from ._blas import count_blas_threads, one_blas_thread
 
 Workers = Literal["threads", "processes"]
 
@@ -55,6 +55,13 @@ def with_progress(items: Iterable[Any], title: str | None, total: int) -> Iterat
     from tqdm.auto import tqdm  # slow to import
 
     return iter(tqdm(items, desc=title, total=total))
+
+
+def in_other_process(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Make one long native call where Ctrl-C can end it."""
+    with joblib.parallel_config("loky", inner_max_num_threads=count_blas_threads()):
+        # With one job, joblib would stay in this process.
+        return joblib.Parallel(2)([joblib.delayed(function)(*arguments)])[0]
 
 
 def _count_workers(n_jobs: int | None) -> int:

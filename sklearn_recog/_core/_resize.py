@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ._compile import kernel
+from ._compile import frozen, kernel
 
 
 def resize(image: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
@@ -12,11 +12,8 @@ def resize(image: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     if image.shape[2:] not in ((), (3,)):
         return np.dstack([resize(band, shape) for band in np.moveaxis(image, 2, 0)])
     height, width = int(shape[0]), int(shape[1])
-    narrow = np.empty((len(image), width, *image.shape[2:]), np.float32)
-    across = _across_grey if image.ndim == 2 else _across_colour
-    across(np.require(image, np.float32, ["C", "W"]), narrow)
-    resized = _down(narrow.reshape(len(image), -1), height)
-    return resized.reshape(height, *narrow.shape[1:])
+    resample = _resize_grey if image.ndim == 2 else _resize_colour
+    return resample(frozen(image.astype(np.float32, copy=False)), height, width)
 
 
 def scaled_shape(shape: tuple[int, ...], factor: float) -> tuple[int, int]:
@@ -41,22 +38,25 @@ def resize_points(
 
 
 @kernel
-def _across_grey(image: np.ndarray, out: np.ndarray) -> None:
-    spans, weights = _taps(image.shape[1], out.shape[1])
+def _resize_grey(image: np.ndarray, height: int, width: int) -> np.ndarray:
+    spans, weights = _taps(image.shape[1], width)
+    out = np.empty((len(image), width), np.float32)
     for row in range(len(image)):
-        for col in range(out.shape[1]):
+        for col in range(width):
             total = 0.0
             for tap in range(spans[col, 1]):
                 total += weights[col, tap] * image[row, np.uint64(spans[col, 0] + tap)]
             out[row, col] = total
+    return _down(out, height)
 
 
 @kernel
-def _across_colour(image: np.ndarray, out: np.ndarray) -> None:
-    spans, weights = _taps(image.shape[1], out.shape[1])
+def _resize_colour(image: np.ndarray, height: int, width: int) -> np.ndarray:
+    spans, weights = _taps(image.shape[1], width)
+    out = np.empty((len(image), width, 3), np.float32)
     for row in range(len(image)):
         pixels, line = image[row], out[row]
-        for col in range(out.shape[1]):
+        for col in range(width):
             red = green = blue = 0.0
             for tap in range(spans[col, 1]):
                 at, weight = np.uint64(spans[col, 0] + tap), weights[col, tap]
@@ -64,6 +64,7 @@ def _across_colour(image: np.ndarray, out: np.ndarray) -> None:
                 green += weight * pixels[at, 1]
                 blue += weight * pixels[at, 2]
             line[col, 0], line[col, 1], line[col, 2] = red, green, blue
+    return _down(out.reshape(len(out), -1), height).reshape(height, width, 3)
 
 
 @kernel

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import linalg
 
+from ._eigen import falling_eigenpairs
 from ._pixels import Rows
 
 STEPS = 6
@@ -72,8 +73,8 @@ def _refined(
 
 
 def _largest_eigenpairs(lower: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    values, vectors = linalg.eigh(lower, driver="evd")
-    return values[::-1][:count].clip(0), vectors[:, ::-1][:, :count]
+    values, vectors = falling_eigenpairs(lower)
+    return values[:count], vectors[:, :count]
 
 
 def _orthonormal(block: np.ndarray, basis: np.ndarray) -> np.ndarray:

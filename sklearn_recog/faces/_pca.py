@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import linalg
 
 from . import _krylov as krylov
 from ._byte_gram import as_bytes, centred_byte_gram
+from ._eigen import falling_eigenpairs
 from ._pixels import Rows
 
 LARGEST_EXACT = 12_000
@@ -108,18 +108,16 @@ def _eigenpairs(
     for dtype in [np.float64] if small else [np.float32, np.float64]:
         matrix = matrix_in(dtype)
         diagonal = matrix.diagonal().astype(np.float64)
-        values, vectors = linalg.eigh(
-            matrix.T, driver="evd", overwrite_a=True, check_finite=False
-        )
+        values, vectors = falling_eigenpairs(matrix.T)
         rank = min(len(rows.pixels) - 1, len(values))
-        values = values[::-1][:rank].astype(np.float64).clip(0)
+        values = values[:rank]
         count = count_for(wanted, values, diagonal.sum())
         # A count that falls short may have lost components to rounding.
         if count >= min(wanted, rank) and values[count - 1] > (
             _FLOAT32_REACH * values[0]
         ):
             break
-    return diagonal, values, vectors[:, ::-1][:, :rank], count
+    return diagonal, values, vectors[:, :rank], count
 
 
 def _by_gram(rows: Rows, wanted: float) -> Spectrum:

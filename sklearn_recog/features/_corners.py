@@ -28,14 +28,18 @@ def harris_regions(
     if not len(factors):
         return np.empty((0, 4), np.float32)
     levels = list(resized_levels(image, factors, SHARPEST_SOURCE))
-    found = [
-        response_peaks(corner_response(level), float(threshold)) for level in levels
-    ]
+    found = [_corners(level, float(threshold)) for level in levels]
     regions, counts = np.concatenate(found), [len(peaks) for peaks in found]
     steps = np.divide(image.shape, [level.shape for level in levels])
     regions[:, :2] = (regions[:, :2] + 0.5) * np.repeat(steps, counts, axis=0) - 0.5
     regions[:, 2] = np.repeat(_RADIUS / factors, counts)
     return strongest(well_inside(regions, image.shape), max_features)
+
+
+@kernel
+def _corners(image: np.ndarray, threshold: float) -> np.ndarray:
+    """In one call, since each return waits for the GIL."""
+    return response_peaks(corner_response(image), threshold)
 
 
 @kernel(fastmath=True)

@@ -1,5 +1,7 @@
 """Degrees of a sparse graph, its parts, and its reduction to tightly knit groups."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy import sparse
 
@@ -11,7 +13,15 @@ MOST_DENSE_NODES = 400
 _STRONG_SHARE = 0.25
 
 
-def degrees_of(graph: sparse.csr_array) -> np.ndarray:
+class Graph(NamedTuple):
+    """The arrays of a CSR matrix, which costs more to build than a small cut does."""
+
+    data: np.ndarray
+    indices: np.ndarray
+    indptr: np.ndarray
+
+
+def degrees_of(graph: Graph | sparse.csr_array) -> np.ndarray:
     """The row sums of a graph, in float64."""
     return _row_sums(graph.indptr, graph.data)
 
@@ -25,10 +35,9 @@ def coarsen(
     return groups, members, members @ graph @ members.T
 
 
-def subgraph(graph: sparse.csr_array, kept: np.ndarray) -> sparse.csr_array:
+def subgraph(graph: Graph | sparse.csr_array, kept: np.ndarray) -> Graph:
     """``graph[kept][:, kept]`` for a mask, in a small share of SciPy's time."""
-    arrays = _keep_nodes(graph.indptr, graph.indices, graph.data, kept)
-    return sparse.csr_array(arrays, shape=(len(arrays[2]) - 1,) * 2)
+    return Graph(*_keep_nodes(graph.indptr, graph.indices, graph.data, kept))
 
 
 @kernel

@@ -1,24 +1,46 @@
-"""A few eigenpairs of a small symmetric matrix, on one thread.
+"""The lowest eigenpairs of a small graph, mostly without the GIL.
 
-LAPACK's reduction wakes the BLAS threads even for tiny matrices, and their spinning
-makes a batch slower with two jobs than with one.
+SciPy's LAPACK holds it throughout, so only the tridiagonal step is left to that.
 """
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg import eigh_tridiagonal
 
 from .._core import kernel
+from ._coarsening import Graph
 
 
-def lowest_of_dense(matrix: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """The `count` lowest eigenvalues and vectors ``(n, count)``; spoils `matrix`."""
-    diagonal, beside = _tridiagonalize(matrix)
+def lowest_of_dense(
+    graph: Graph | sparse.csr_array, degrees: np.ndarray, count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """`count` eigenvalues and vectors ``(n, count)``; the constant's value is -1."""
+    roots = np.sqrt(degrees)
+    mirrors, *bands = _reduce_laplacian(graph.indptr, graph.indices, graph.data, roots)
     values, vectors = eigh_tridiagonal(
-        diagonal, beside, select="i", select_range=(0, count - 1), check_finite=False
+        *bands, select="i", select_range=(0, count - 1), check_finite=False
     )
     rows = np.ascontiguousarray(vectors.T)
-    _reflect_back(matrix, rows)
-    return values, rows.T
+    _reflect_back(mirrors, rows)
+    return values, (rows / roots).T
+
+
+@kernel
+def _reduce_laplacian(
+    starts: np.ndarray, others: np.ndarray, weights: np.ndarray, roots: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The mirrors and the two bands of `_tridiagonalize`, of the normalized one."""
+    size, volume = len(roots), _dot(roots, roots)
+    matrix = np.empty((size, size))
+    for node in range(size):
+        # The constant vector's eigenvalue drops to -1, apart from other zeros.
+        for other in range(size):
+            matrix[node, other] = (node == other) - roots[node] * roots[other] / volume
+        for edge in range(starts[node], starts[node + 1]):
+            other = others[edge]
+            matrix[node, other] -= weights[edge] / (roots[node] * roots[other])
+    diagonal, beside = _tridiagonalize(matrix)
+    return matrix, diagonal, beside
 
 
 @kernel(fastmath=True)

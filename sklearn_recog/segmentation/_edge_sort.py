@@ -17,6 +17,7 @@ _ZEROS_A_BUCKET = 1 << 14
 # A large graph is dealt in portions, so that its keys need less room than its weights.
 _SMALLEST_PORTION = 1 << 22
 _N_PORTIONS = 6
+_EDGES_AT_ONCE = 4096
 _FEW_KEYS = 24
 
 
@@ -41,10 +42,10 @@ def dealt_edges(weights: np.ndarray) -> Iterator[Buckets]:
         _SMALLEST_PORTION, len(bits) // _N_PORTIONS, np.diff(bounds).max(initial=0)
     )
     # In two blocks, malloc would return the pages after each image, to fault anew.
-    keys, scratch = np.empty((2, min(room, len(bits)) + 1), dtype=np.int64)
+    keys, scratch = np.empty((2, min(room, len(bits))), dtype=np.int64)
     while len(bounds) > 1:
         portion = bounds[bounds <= bounds[0] + room] - bounds[0]
-        _deal(bits, starts - bounds[0], keys[: portion[-1] + 1])
+        _deal(bits, starts - bounds[0], keys[: portion[-1]])
         yield Buckets(keys, portion, False, scratch)
         bounds = bounds[len(portion) - 1 :]
 
@@ -75,12 +76,27 @@ def _bucket_starts(bits: np.ndarray) -> np.ndarray:
 
 @kernel
 def _deal(bits: np.ndarray, cursors: np.ndarray, keys: np.ndarray) -> None:
-    """Write each key at its bucket's cursor; any out of range goes to the end."""
-    last = np.uint64(len(keys) - 1)
-    for edge in range(len(bits)):
-        bucket = np.uint32(min(bits[edge] >> 16, _INFINITE_BUCKET))
-        keys[min(np.uint64(cursors[bucket]), last)] = np.int64(bits[edge]) << 32 | edge
-        cursors[bucket] += 1
+    """Write each key at its bucket's cursor, unless that is outside `keys`."""
+    # Bucket 0 may start before this portion and end in it.
+    first = 0
+    while cursors[first + 1] <= 0:
+        first += 1
+    stop = first
+    while stop < _INFINITE_BUCKET and cursors[stop] < len(keys):
+        stop += 1
+    lightest, span = np.uint32(first << 16), np.uint32(stop - first << 16)
+    picked = np.empty(_EDGES_AT_ONCE, dtype=np.uint32)
+    for start in range(0, len(bits), _EDGES_AT_ONCE):
+        some, count = bits[start : start + _EDGES_AT_ONCE], 0
+        for index in range(len(some)):
+            picked[np.uint64(count)] = index
+            count += np.uint32(some[index] - lightest) < span
+        for index in picked[:count]:
+            bucket = np.uint32(some[index] >> 16)
+            place = np.uint64(cursors[bucket])
+            if place < np.uint64(len(keys)):
+                keys[place] = np.int64(some[index]) << 32 | start + index
+            cursors[bucket] += 1
 
 
 @kernel

@@ -12,7 +12,7 @@ from scipy import sparse
 from scipy.sparse.linalg import splu
 
 from .._core import kernel, peak_signs
-from ._coarsening import MOST_DENSE_NODES, coarsen, degrees_of
+from ._coarsening import MOST_DENSE_NODES, Graph, coarsen, degrees_of
 from ._dense_eigen import lowest_of_dense
 
 _SPARE_VECTORS = 3
@@ -24,7 +24,7 @@ _SHIFT = 1e-8
 
 
 def lowest_eigenpairs(
-    graph: sparse.csr_array, count: int
+    graph: Graph | sparse.csr_array, count: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return `count` rising eigenvalues and D-orthonormal vectors ``(n, count)``.
 
@@ -35,21 +35,12 @@ def lowest_eigenpairs(
     if count == 1:
         return np.zeros(1), np.full((len(degrees), 1), degrees.sum() ** -0.5)
     if len(degrees) <= max(MOST_DENSE_NODES, 5 * count):
-        values, vectors = _solve_dense(graph, degrees, count)
+        values, vectors = lowest_of_dense(graph, degrees, count)
     else:
+        arrays = graph.data, graph.indices, graph.indptr
+        graph = sparse.csr_array(arrays, shape=(len(degrees),) * 2)
         values, vectors = _solve_sparse(graph, degrees, count)
     return np.maximum(values, 0), vectors * peak_signs(vectors.T)
-
-
-def _solve_dense(
-    graph: sparse.csr_array, degrees: np.ndarray, count: int
-) -> tuple[np.ndarray, np.ndarray]:
-    roots = np.sqrt(degrees)
-    laplacian = np.eye(len(roots)) - graph.toarray() / np.outer(roots, roots)
-    # Lowering the constant vector's eigenvalue to -1 sets it apart from other zeros.
-    laplacian -= np.outer(roots, roots / degrees.sum())
-    values, vectors = lowest_of_dense(laplacian, count)
-    return values, vectors / roots[:, np.newaxis]
 
 
 def _solve_sparse(

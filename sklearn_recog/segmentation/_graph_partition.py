@@ -6,7 +6,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from .._core import kernel
-from ._coarsening import MOST_DENSE_NODES, coarsen, degrees_of, subgraph
+from ._coarsening import MOST_DENSE_NODES, Graph, coarsen, degrees_of, subgraph
 from ._eigenvectors import lowest_eigenpairs
 
 _MAX_STEPS = 30
@@ -124,32 +124,38 @@ def cut_recursively(
     return labels
 
 
-def best_split(graph: sparse.csr_array, vector: np.ndarray) -> tuple[float, np.ndarray]:
+def best_split(
+    graph: Graph | sparse.csr_array, vector: np.ndarray
+) -> tuple[float, np.ndarray]:
     """Try every split point of `vector`; return the least Ncut value and one side."""
     order = np.argsort(vector, kind="stable")
-    ranks = np.empty(len(order), dtype=np.int32)
-    ranks[order] = np.arange(len(order))
-    growth = _cut_growth(graph.indptr, graph.indices, graph.data, ranks)
-    volumes = np.cumsum(degrees_of(graph)[order])
-    values = np.cumsum(growth)[:-1] * (
-        1 / volumes[:-1] + 1 / (volumes[-1] - volumes[:-1])
-    )
-    point = values.argmin()
-    return max(float(values[point]), 0), ranks > point
+    return _split_in_order(graph.indptr, graph.indices, graph.data, order)
 
 
 @kernel
-def _cut_growth(
-    starts: np.ndarray, others: np.ndarray, weights: np.ndarray, ranks: np.ndarray
-) -> np.ndarray:
-    """By rank: how much the cut grows when a node joins those before it."""
-    growth = np.zeros(len(ranks))
-    for node in range(len(ranks)):
-        total = 0.0
+def _split_in_order(
+    starts: np.ndarray, others: np.ndarray, weights: np.ndarray, order: np.ndarray
+) -> tuple[float, np.ndarray]:
+    is_beyond = np.full(len(order), True)
+    total = 0.0
+    for weight in weights:
+        total += weight
+    cut = volume = 0.0
+    least, n_before = np.inf, 1
+    for rank in range(len(order) - 1):
+        node = order[rank]
+        is_beyond[node] = False
         for edge in range(starts[node], starts[node + 1]):
-            total += weights[edge] * np.sign(ranks[others[edge]] - ranks[node])
-        growth[ranks[node]] = total
-    return growth
+            other = others[edge]
+            volume += weights[edge]
+            if other != node:
+                cut += weights[edge] if is_beyond[other] else -weights[edge]
+        value = cut * (1 / volume + 1 / (total - volume))
+        if value < least:
+            least, n_before = value, rank + 1
+    for rank in range(n_before, len(order)):
+        is_beyond[order[rank]] = True
+    return max(least, 0.0), is_beyond
 
 
 @kernel

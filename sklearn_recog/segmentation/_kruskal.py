@@ -18,7 +18,10 @@ from ._edge_sort import Buckets, dealt_edges, sort_bucket
 from ._pixel_graph import PixelGraph, grid_graph
 from ._union_find import absorb_small, climb, find, link, new_forest, number_sets
 
-_LOOK_AHEAD = 24
+# A forest of more pixels outgrows the cache. Its entries are then fetched this many
+# edges ahead, and their parents half as many.
+_CACHED_PIXELS = 400_000
+_LOOK_AHEAD = 128
 
 
 def superpixels(
@@ -89,6 +92,25 @@ def _ends(key: int, steps: np.ndarray, shift: int, mask: int) -> tuple[int, int]
     return edge >> shift, (edge >> shift) + steps[np.uint64(edge & mask)]
 
 
+@kernel(inline="always")
+def _fetch_ahead(
+    keys: np.ndarray,
+    index: int,
+    steps: np.ndarray,
+    shift: int,
+    mask: int,
+    forest: np.ndarray,
+    at_parents: np.ndarray,
+) -> None:
+    last = len(keys) - 1
+    for pixel in _ends(keys[min(index + _LOOK_AHEAD, last)], steps, shift, mask):
+        _prefetch(forest, pixel)
+    for pixel in _ends(keys[min(index + _LOOK_AHEAD // 2, last)], steps, shift, mask):
+        parent = np.int64(climb(forest, np.uint32(pixel)))
+        _prefetch(forest, parent)
+        _prefetch(at_parents, parent)
+
+
 @kernel
 def _sweep(
     keys: np.ndarray,
@@ -106,15 +128,14 @@ def _sweep(
     refused: np.ndarray,
 ) -> int:
     crossing, spare = room[0], room[1]
-    n_refused = 0
+    n_refused, is_large = 0, len(forest) > _CACHED_PIXELS
     for bucket in range(len(bounds) - 1):
         own = keys[bounds[bucket] : bounds[bucket + 1]]
         count = 0
         # Two steps up nearly always reach the root, and take no branch to mispredict.
         for index in range(len(own)):
-            ahead = own[min(index + _LOOK_AHEAD, len(own) - 1)]
-            for pixel in _ends(ahead, steps, shift, mask):
-                _prefetch(forest, pixel)
+            if is_large:
+                _fetch_ahead(own, index, steps, shift, mask, forest, forest)
             one, other = _ends(own[index], steps, shift, mask)
             above_one = climb(forest, climb(forest, np.uint32(one)))
             above_other = climb(forest, climb(forest, np.uint32(other)))
@@ -122,11 +143,10 @@ def _sweep(
             count += above_one != above_other
         if not is_sorted:
             sort_bucket(crossing[:count], spare)
+        sorted_keys = crossing[:count]
         for index in range(count):
-            ahead = crossing[min(index + _LOOK_AHEAD, count - 1)]
-            for pixel in _ends(ahead, steps, shift, mask):
-                _prefetch(forest, pixel)
-                _prefetch(limits, pixel)
+            if is_large:
+                _fetch_ahead(sorted_keys, index, steps, shift, mask, forest, limits)
             one, other = _ends(crossing[index], steps, shift, mask)
             first, second = find(forest, one), find(forest, other)
             if first == second:

@@ -88,7 +88,7 @@ def test_best_split_is_the_best_threshold(shape):
     value, side = best_split(graph, vector)
     assert value == pytest.approx(expected)
     assert ncut_value(graph, side) == pytest.approx(expected)
-    part = subgraph(graph, side).toarray()
+    part = sparse.csr_array(subgraph(graph, side)).toarray()
     np.testing.assert_array_equal(part, graph.toarray()[side][:, side])
 
 

@@ -54,7 +54,7 @@ def _correlate(features: np.ndarray, templates: np.ndarray, scores: np.ndarray) 
     flat, source = np.zeros(features.size + _LANES, np.float32), features.reshape(-1)
     for at in range(features.size):
         flat[at] = source[at]
-    offsets = np.zeros((n_taps + 3) // 4 * 4, np.int64)
+    offsets = np.zeros((n_taps + 7) // 8 * 8, np.int64)
     tap = 0
     for channel in range(depth):
         for row in range(height):
@@ -73,7 +73,10 @@ def _correlate(features: np.ndarray, templates: np.ndarray, scores: np.ndarray) 
         for start in range(0, length, _TILE):
             stop = min(start + _TILE, length)
             run = (stop - start + _LANES - 1) // _LANES * _LANES
-            _accumulate(flat[start:], offsets, weights, run, sums)
+            if group == 1:
+                _accumulate_one(flat[start:], offsets, weights[0], run, sums)
+            else:
+                _accumulate(flat[start:], offsets, weights, run, sums)
             for member in range(group):
                 for row in range(start // stride, (stop - 1) // stride + 1):
                     begin = max(row * stride, start)
@@ -107,3 +110,23 @@ def _accumulate(
             sums[at + _TILE] += b0 * x0 + b1 * x1 + b2 * x2 + b3 * x3
             sums[at + 2 * _TILE] += c0 * x0 + c1 * x1 + c2 * x2 + c3 * x3
             sums[at + 3 * _TILE] += d0 * x0 + d1 * x1 + d2 * x2 + d3 * x3
+
+
+@kernel(fastmath=True)
+def _accumulate_one(
+    flat: np.ndarray,
+    offsets: np.ndarray,
+    weights: np.ndarray,
+    run: int,
+    sums: np.ndarray,
+) -> None:
+    """A lone template, by eight weights a pass."""
+    sums[:run] = 0
+    for tap in range(0, len(offsets), 8):
+        w0, w1, w2, w3, w4, w5, w6, w7 = weights[tap : tap + 8]
+        o0, o1, o2, o3, o4, o5, o6, o7 = offsets[tap : tap + 8]
+        f0, f1, f2, f3 = flat[o0:], flat[o1:], flat[o2:], flat[o3:]
+        f4, f5, f6, f7 = flat[o4:], flat[o5:], flat[o6:], flat[o7:]
+        for at in range(run):
+            first = w0 * f0[at] + w1 * f1[at] + w2 * f2[at] + w3 * f3[at]
+            sums[at] += first + w4 * f4[at] + w5 * f5[at] + w6 * f6[at] + w7 * f7[at]

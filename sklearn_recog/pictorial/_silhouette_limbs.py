@@ -104,10 +104,13 @@ def limb_scores(limbs: Limbs, fine: np.ndarray, temperature: float) -> np.ndarra
     rows, cols = fine.shape[0] // FINE, fine.shape[1] // FINE
     cells = fine.reshape(1, rows, FINE, cols, FINE).mean(axis=(2, 4))
     scores = np.empty((*limbs.biases.shape, rows, cols), dtype=np.float32)
-    for limb, templates in enumerate(limbs.templates):
-        radius = templates.shape[-1] // 2
-        padded = np.pad(cells, [(0, 0), (radius, radius), (radius, radius)])
-        scores[limb] = score_templates(padded / np.float32(temperature), templates)
+    radii = [templates.shape[-1] // 2 for templates in limbs.templates]
+    margin = max(radii)
+    padded = np.pad(cells / np.float32(temperature), [(0, 0), *[(margin, margin)] * 2])
+    for limb, radius in enumerate(radii):
+        start, stop = margin - radius, margin + radius
+        around = padded[:, start : rows + stop, start : cols + stop]
+        scores[limb] = score_templates(around, limbs.templates[limb])
     constants = limbs.biases / temperature
     constants[limbs.tree.order[0]] += limbs.root_prior
     scores += constants.astype(np.float32)[..., np.newaxis, np.newaxis]

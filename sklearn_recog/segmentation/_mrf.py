@@ -63,7 +63,8 @@ class MRFSegmenter(Segmenter):
     ----------
     smoothness : float or "auto", default="auto"
         The cost of a label change between neighbours of equal colour, in nats.
-        "auto" runs from 0.8 under white noise to 50 where colours vary slowly.
+        "auto" runs from 0.8 under white noise to 50 where colours vary slowly; that
+        bound grows with the side of an image above 640 x 480 pixels.
     contrast : float or "auto", default="auto"
         How fast that cost falls with the difference in colour; 0 is the plain Potts
         model, and 1 is GrabCut's. "auto" runs from 0 to 1 likewise.
@@ -330,7 +331,7 @@ class MRFSegmenter(Segmenter):
         far: np.ndarray | None = None,
     ) -> Field:
         square_step = mean_square_step(image)
-        settings = auto_settings(variance, square_step)
+        settings = auto_settings(variance, square_step, image[..., 0].size)
         for name in settings:
             if not isinstance(getattr(self, name), str):
                 settings[name] = float(getattr(self, name))

@@ -62,25 +62,33 @@ def minimize_potts(
     weights: np.ndarray,
     start: np.ndarray | None = None,
     settled: float = 0.0,
+    free: np.ndarray | None = None,
 ) -> np.ndarray:
     """Label the pixels: exactly for two classes, else by expansions from `start`.
 
     They stop after a cycle that relabels at most the share `settled` of the pixels.
+    Given the mask `free`, all other pixels keep their label in `start`.
     """
     if len(costs) <= 2:
         labels = np.zeros(costs.shape[1:], dtype=np.int32)
-        expand(costs, weights, labels, len(costs) - 1)
+        if start is not None and free is not None:
+            labels[~free] = start[~free]
+        expand(costs, weights, labels, len(costs) - 1, free)
         return labels
     labels = np.array(costs.argmin(axis=0) if start is None else start, np.int32)
     for _ in range(_MAX_CYCLES):
-        moved = sum(expand(costs, weights, labels, k) for k in range(len(costs)))
+        moved = sum(expand(costs, weights, labels, k, free) for k in range(len(costs)))
         if moved <= settled * labels.size:
             break
     return labels
 
 
 def expand(
-    costs: np.ndarray, weights: np.ndarray, labels: np.ndarray, alpha: int
+    costs: np.ndarray,
+    weights: np.ndarray,
+    labels: np.ndarray,
+    alpha: int,
+    free: np.ndarray | None = None,
 ) -> int:
     """Give class `alpha`, in place, to the best set of pixels; return their number."""
     height, width = labels.shape
@@ -88,7 +96,10 @@ def expand(
     steps = np.column_stack([forward, -forward]).ravel()
     supply = np.zeros((height + 2) * (width + 2))
     residual = np.zeros((len(supply), len(steps)))
-    _fill_expansion_graph(costs, weights, labels, alpha, steps, residual, supply)
+    movable = labels != alpha if free is None else free & (labels != alpha)
+    _fill_expansion_graph(
+        costs, weights, labels, movable, alpha, steps, residual, supply
+    )
     moves = source_side(residual, supply, steps).reshape(-1, width + 2)[1:-1, 1:-1]
     labels[moves] = alpha
     return int(np.count_nonzero(moves))
@@ -99,31 +110,36 @@ def _fill_expansion_graph(
     costs: np.ndarray,
     weights: np.ndarray,
     labels: np.ndarray,
+    movable: np.ndarray,
     alpha: int,
     steps: np.ndarray,
     residual: np.ndarray,
     supply: np.ndarray,
 ) -> None:
-    """A pixel's supply is what it saves by moving; those of class `alpha` stay out."""
+    """A pixel's supply is what it saves by moving; only `movable` ones take part."""
     height, width = labels.shape
     for row in range(height):
         for col in range(width):
+            if not movable[row, col]:
+                continue
             node = (row + 1) * (width + 2) + col + 1
             own = labels[row, col]
-            supply[node] += np.float64(costs[own, row, col]) - costs[alpha, row, col]
-            for way in range(len(weights)):
-                weight = np.float64(weights[way, row, col])
-                if weight == 0:
+            saving = np.float64(costs[own, row, col]) - costs[alpha, row, col]
+            for arc in range(len(steps)):
+                way, sign = arc >> 1, 1 - 2 * (arc & 1)
+                r, c = row + sign * NEIGHBOURS[way, 0], col + sign * NEIGHBOURS[way, 1]
+                if not (0 <= r < height and 0 <= c < width):
                     continue
-                other = node + steps[2 * way]
-                theirs = labels[row + NEIGHBOURS[way, 0], col + NEIGHBOURS[way, 1]]
-                if own == alpha or theirs == alpha:
-                    if own != theirs:
-                        supply[other if own == alpha else node] += weight
-                    continue
-                if own != theirs:
+                weight = np.float64(
+                    weights[way, r, c] if arc & 1 else weights[way, row, col]
+                )
+                theirs = labels[r, c]
+                if not movable[r, c]:
+                    saving += weight * ((theirs != own) - (theirs != alpha))
+                elif own == theirs:
+                    residual[node, arc] = weight
+                else:
                     # The edge is paid unless both move: half each, half if they part.
-                    weight /= 2
-                    supply[node] += weight
-                    supply[other] += weight
-                residual[node, 2 * way] = residual[other, 2 * way + 1] = weight
+                    saving += weight / 2
+                    residual[node, arc] = weight / 2
+            supply[node] = saving

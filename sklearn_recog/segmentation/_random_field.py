@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
-from scipy.ndimage import distance_transform_edt
+from scipy.ndimage import distance_transform_edt, maximum_filter
 
 from ._colour_models import (
     MAX_SAMPLES,
@@ -20,9 +20,12 @@ from ._colour_models import (
 from ._potts import contrast_weights, mean_square_step, minimize_potts
 
 UNMARKED = -1
-# Larger images are cut in overlapping tiles, which bounds the memory.
-MAX_EXACT_PIXELS = 2_100_000
+# With two classes and with more, larger images are cut in overlapping tiles.
+MAX_EXACT_PIXELS, _MAX_EXPANDED_PIXELS = 2_100_000, 700_000
 _TILE, _MARGIN = 512, 24
+# They start from the labels of every such row and column, which spares most moves.
+_MIDDLE_STEP = 4
+_DOUBT_REACH = 6
 # Colour models are re-estimated on a preview of about this many pixels.
 _PREVIEW_PIXELS = 20_000
 # Expansion stops once a cycle moves only this share of a preview or tile, or of an
@@ -31,6 +34,7 @@ _ROUGHLY, _CLOSELY = 0.05, 0.02
 # No colour counts for more than this against a class, so that outliers can be outvoted.
 _MAX_COST = 20.0
 _MAX_SMOOTHNESS, _MAX_LOCALITY = 50.0, 4.0
+_ORDINARY_AREA = 640 * 480
 
 
 @dataclass(frozen=True)
@@ -84,17 +88,22 @@ class Field:
 
     def preview(self) -> "Field":
         """The same problem on every `stride`-th row and column."""
-        stride, marks = self.stride, self.marks
-        image = np.ascontiguousarray(self.image[::stride, ::stride])
+        return self.thinned(self.stride)
+
+    def thinned(self, step: int) -> "Field":
+        """The same problem on every `step`-th row and column."""
+        kept, marks, prior = np.s_[::step, ::step], self.marks, self.prior
+        image = np.ascontiguousarray(self.image[kept])
         if marks is not None:
             rows, cols = np.nonzero(marks != UNMARKED)
             marks, classes = np.full(image.shape[:2], UNMARKED), marks[rows, cols]
-            marks[rows // stride, cols // stride] = classes
+            marks[rows // step, cols // step] = classes
         return replace(
             self,
             image=image,
             marks=marks,
-            smoothness=self.smoothness / stride,
+            prior=None if prior is None else self.from_preview(prior, kept),
+            smoothness=self.smoothness / step,
             square_step=mean_square_step(image),
             stride=1,
         )
@@ -139,19 +148,21 @@ def class_variance(samples: list[np.ndarray]) -> float:
     return float(np.mean([colours.var(axis=0).sum() for colours in samples]))
 
 
-def auto_settings(variance: float, square_step: float) -> dict[str, float]:
+def auto_settings(variance: float, square_step: float, area: int) -> dict[str, float]:
     """Weigh the energy's terms by how much neighbours repeat each other's evidence.
 
     The ratio is 1 for white noise, where every pixel is a witness and a step in
     colour means little. It grows as a class's colour varies more slowly.
     """
     ratio = max(2 * variance / max(square_step, VARIANCE_FLOOR), 1)
-    smoothness = min(0.8 * ratio**1.6, _MAX_SMOOTHNESS)
+    # Enlarging a picture adds to its regions' areas faster than to their outlines.
+    most = _MAX_SMOOTHNESS * max(math.sqrt(area / _ORDINARY_AREA), 1)
+    smoothness = min(0.8 * ratio**1.6, most)
     return {
         "smoothness": smoothness,
         "contrast": 1 - 1 / ratio,
         # This cost grows with a region's area, and smoothness with its outline.
-        "locality": _MAX_LOCALITY * (smoothness / _MAX_SMOOTHNESS) ** 2,
+        "locality": _MAX_LOCALITY * (smoothness / most) ** 2,
     }
 
 
@@ -184,37 +195,46 @@ def refine_models(
 def label_field(field: Field, models: list[Model]) -> np.ndarray:
     """The class index of each pixel."""
     height, width = field.image.shape[:2]
-    is_small = height * width <= MAX_EXACT_PIXELS / max(len(models) / 16, 1)
-    if is_small and len(models) <= 2:
+    if len(models) <= 2 and height * width <= MAX_EXACT_PIXELS:
         return minimize_potts(*field.terms(models))
-    labels = field.from_preview(
-        minimize_potts(*field.preview().terms(models), None, _ROUGHLY)
-    )
-    if is_small:
+    rough = minimize_potts(*field.preview().terms(models), None, _ROUGHLY)
+    if height * width <= _MAX_EXPANDED_PIXELS / max(len(models) / 50, 1):
         settled = 0.0 if field.stride == 1 else _CLOSELY
-        return minimize_potts(*field.terms(models), labels, settled)
-    for top, left in product(range(0, height, _TILE), range(0, width, _TILE)):
-        _relabel_tile(field, models, labels, top, left)
+        return minimize_potts(*field.terms(models), field.from_preview(rough), settled)
+    step = _MIDDLE_STEP
+    middle = field.from_preview(rough, np.s_[::step, ::step])
+    _relabel_tiles(field.thinned(step), models, middle, is_close=False)
+    labels = middle[np.arange(height) // step].take(np.arange(width) // step, axis=1)
+    _relabel_tiles(field, models, labels, is_close=True)
     return labels
 
 
-def _relabel_tile(
-    field: Field, models: list[Model], labels: np.ndarray, top: int, left: int
+def _relabel_tiles(
+    field: Field, models: list[Model], labels: np.ndarray, is_close: bool
 ) -> None:
-    """Minimize over a tile and its margin, with the labels around them held."""
-    window = np.s_[
-        max(top - _MARGIN, 0) : top + _TILE + _MARGIN,
-        max(left - _MARGIN, 0) : left + _TILE + _MARGIN,
-    ]
-    current = labels[window]
-    free = np.s_[
-        int(top > 0) : -1 if top + _TILE + _MARGIN < labels.shape[0] else None,
-        int(left > 0) : -1 if left + _TILE + _MARGIN < labels.shape[1] else None,
-    ]
-    held = current.copy()
-    held[free] = UNMARKED
-    if field.marks is not None:
-        held[field.marks[window] != UNMARKED] = UNMARKED
-    costs, weights = field.terms(models, window)
-    field.hold(costs, held)
-    labels[window] = minimize_potts(costs, weights, current, _ROUGHLY)
+    """Minimize over each tile and its margin, with the labels around them held.
+
+    If `labels` is close to the result, so are those that are not in doubt.
+    """
+    height, width = labels.shape
+    for top, left in product(range(0, height, _TILE), range(0, width, _TILE)):
+        bottom, right = top + _TILE + _MARGIN, left + _TILE + _MARGIN
+        window = np.s_[max(top - _MARGIN, 0) : bottom, max(left - _MARGIN, 0) : right]
+        current, (costs, weights) = labels[window], field.terms(models, window)
+        free = np.zeros(current.shape, dtype=bool)
+        free[
+            int(top > 0) : -1 if bottom < height else None,
+            int(left > 0) : -1 if right < width else None,
+        ] = True
+        if is_close:
+            free &= _in_doubt(costs, weights, current)
+        labels[window] = minimize_potts(costs, weights, current, _ROUGHLY, free)
+
+
+def _in_doubt(costs: np.ndarray, weights: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Near a border, or near a pixel that could found a region too small to be seen."""
+    regret = np.take_along_axis(costs, labels[np.newaxis], 0)[0] - costs.min(axis=0)
+    doubts = regret > weights.min(axis=0)
+    doubts[1:] |= labels[1:] != labels[:-1]
+    doubts[:, 1:] |= labels[:, 1:] != labels[:, :-1]
+    return maximum_filter(doubts, 2 * _DOUBT_REACH + 1)

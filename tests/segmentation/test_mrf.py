@@ -14,6 +14,17 @@ TRUTH = np.select([np.hypot(ROWS - 30, COLS - 24) < 15, COLS > 58], [9, 2], 5)
 SEEDS = np.where(ROWS == 30, TRUTH, -1)
 
 
+def use_small_tiles(monkeypatch):
+    sizes = {
+        "MAX_EXACT_PIXELS": 99,
+        "_MAX_EXPANDED_PIXELS": 99,
+        "_TILE": 30,
+        "_MARGIN": 5,
+    }
+    for name, value in sizes.items():
+        monkeypatch.setattr(_random_field, name, value)
+
+
 def pictures(count=1, noise=15):
     clean = np.select([TRUTH == 9, TRUTH == 2], [160, 80], 120)
     noisy = clean + np.random.default_rng(0).normal(0, noise, (count, *TRUTH.shape))
@@ -87,9 +98,22 @@ def test_inspect_agrees_with_predict(seeds):
 def test_tiles_leave_no_seams(monkeypatch, seeds):
     model = MRFSegmenter().fit(pictures())
     whole = model.predict(pictures(), [seeds])
-    for name, value in [("MAX_EXACT_PIXELS", 100), ("_TILE", 30), ("_MARGIN", 5)]:
-        monkeypatch.setattr(_random_field, name, value)
+    use_small_tiles(monkeypatch)
     assert (model.predict(pictures(), [seeds]) == whole).mean() > 0.995
+
+
+def test_tiles_keep_specks_that_the_reduced_image_misses(monkeypatch):
+    truth = np.zeros((80, 96), dtype=int)
+    truth[:, 64:] = truth[21:24, 13:16] = 1
+    image = (40 + 170 * truth).astype(np.uint8)
+    use_small_tiles(monkeypatch)
+    model = MRFSegmenter().fit([image], [truth])
+    np.testing.assert_array_equal(model.predict([image])[0], truth)
+
+
+def test_auto_smoothness_grows_with_the_side_of_a_large_image():
+    small, large = (_random_field.auto_settings(1e4, 5, 640 * 480 * k) for k in (1, 9))
+    assert large == small | {"smoothness": 3 * small["smoothness"]}
 
 
 def test_grey_and_colour_images_mix():

@@ -49,16 +49,16 @@ def test_two_class_energy_is_the_maximum_flow(shape, n_ways):
         assert potts_energy(costs, weights, labels) == flow.flow_value
 
 
+@pytest.mark.parametrize("share_free", [1, 0.6])
 @pytest.mark.parametrize("seed", range(8))
-def test_an_expansion_is_the_best_of_all_its_moves(seed):
+def test_an_expansion_is_the_best_of_all_its_moves(seed, share_free):
     rng = np.random.default_rng(seed)
     costs, weights = random_terms(rng, (3, 3), 4, 2 + seed % 2 * 2, 5)
     labels, alpha = rng.integers(4, size=(3, 3), dtype=np.int32), seed % 4
-    best = min(
-        potts_energy(costs, weights, np.where(np.reshape(moves, (3, 3)), alpha, labels))
-        for moves in product([False, True], repeat=9)
-    )
-    expand(costs, weights, labels, alpha)
+    free = rng.random((3, 3)) < share_free
+    moves = np.reshape(list(product([False, True], repeat=9)), (-1, 3, 3)) & free
+    best = min(potts_energy(costs, weights, np.where(m, alpha, labels)) for m in moves)
+    expand(costs, weights, labels, alpha, free)
     assert potts_energy(costs, weights, labels) == best
 
 

@@ -106,8 +106,8 @@ def read_label_maps(entry: Any, shape: tuple[int, ...], name: str) -> np.ndarray
 
 def _label_maps(entry: Any, shape: tuple[int, int]) -> np.ndarray:
     if isinstance(entry, Picture):
-        with upright(entry) as image:
-            entry = np.asarray(image.convert("L") if image.mode == "LA" else image)
+        image = upright(entry)
+        entry = np.asarray(image.convert("L") if image.mode == "LA" else image)
     if isinstance(entry, list | tuple) or getattr(entry, "dtype", None) == np.dtype(
         "O"
     ):

@@ -91,11 +91,11 @@ def _deal(bits: np.ndarray, cursors: np.ndarray, keys: np.ndarray) -> None:
         for index in range(len(some)):
             picked[np.uint64(count)] = index
             count += np.uint32(some[index] - lightest) < span
-        for index in picked[:count]:
-            bucket = np.uint32(some[index] >> 16)
+        for edge in picked[:count]:
+            bucket = np.uint32(some[edge] >> 16)
             place = np.uint64(cursors[bucket])
             if place < np.uint64(len(keys)):
-                keys[place] = np.int64(some[index]) << 32 | start + index
+                keys[place] = np.int64(some[edge]) << 32 | start + edge
             cursors[bucket] += 1
 
 

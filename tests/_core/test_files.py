@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 from skimage import data
 
@@ -37,6 +38,30 @@ def test_grey_in_any_mode(channels, mode, suffix, tmp_path):
 def test_sixteen_bits(suffix, tmp_path):
     path = saved(Image.fromarray(GREY * np.uint16(257)), tmp_path / f"a.{suffix}")
     np.testing.assert_array_equal(read(path, "grey"), GREY)
+
+
+@pytest.mark.parametrize(("white", "dtype"), [(255, "u1"), (4095, "u2"), (65535, "u2")])
+def test_a_tiff_in_which_zero_is_white(white, dtype, tmp_path):
+    negative = np.rint((1 - GREY / 255) * white).astype(dtype)
+    tifffile.imwrite(tmp_path / "gel.tif", negative, photometric="miniswhite")
+    np.testing.assert_allclose(read(tmp_path / "gel.tif", "grey"), GREY, atol=0.04)
+
+
+def test_deep_colour_is_read_right_or_refused(tmp_path):
+    path, deep = tmp_path / "a.tif", COLOUR * np.uint16(257)
+    planes = {"data": np.moveaxis(deep, 2, 0), "planarconfig": "separate"}
+    for options in {"data": deep}, planes | {"compression": "zlib"}:
+        tifffile.imwrite(path, photometric="rgb", **options)
+        np.testing.assert_array_equal(read(path), COLOUR)
+        np.testing.assert_array_equal(Source(path, 0, (0, 65535)).read("rgb"), COLOUR)
+    for options, cause in [
+        ({"data": deep >> 4}, "12 of its 16 bits"),
+        (planes, "16-bit planes"),
+        ({"data": COLOUR / np.float32(255)}, "floats in colour"),
+    ]:
+        tifffile.imwrite(path, photometric="rgb", **options)
+        with pytest.raises(ValueError, match=rf"a\.tif.*{cause}"):
+            read(path)
 
 
 def test_palette_gives_colours(tmp_path):

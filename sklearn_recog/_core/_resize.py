@@ -41,12 +41,21 @@ def resize_points(
 def _resize_grey(image: np.ndarray, height: int, width: int) -> np.ndarray:
     spans, weights = _taps(image.shape[1], width)
     out = np.empty((len(image), width), np.float32)
-    for row in range(len(image)):
+    last = len(image) - 1
+    # Four sums at a time, since each addition waits for the one before.
+    for first in range(0, len(image), 4):
+        a, b = np.uint64(first), np.uint64(min(first + 1, last))
+        c, d = np.uint64(min(first + 2, last)), np.uint64(min(first + 3, last))
         for col in range(width):
-            total = 0.0
+            sum_a = sum_b = sum_c = sum_d = 0.0
             for tap in range(spans[col, 1]):
-                total += weights[col, tap] * image[row, np.uint64(spans[col, 0] + tap)]
-            out[row, col] = total
+                at, weight = np.uint64(spans[col, 0] + tap), weights[col, tap]
+                sum_a += weight * image[a, at]
+                sum_b += weight * image[b, at]
+                sum_c += weight * image[c, at]
+                sum_d += weight * image[d, at]
+            out[a, col], out[b, col] = sum_a, sum_b
+            out[c, col], out[d, col] = sum_c, sum_d
     return _down(out, height)
 
 

@@ -25,10 +25,11 @@ def colour_cells(pixels: np.ndarray, n_bins: int) -> np.ndarray:
     gain, low, high = np.float32(n_bins / 256), np.float32(0), np.float32(255)
     side, half = np.int32(n_bins), np.float32(0.5)
     for at in range(len(cells)):
-        red = np.int32((min(max(pixels[3 * at], low), high) + half) * gain)
-        green = np.int32((min(max(pixels[3 * at + 1], low), high) + half) * gain)
-        blue = np.int32((min(max(pixels[3 * at + 2], low), high) + half) * gain)
-        cells[at] = (red * side + green) * side + blue
+        cell = np.int32(0)
+        for band in range(3):
+            level = min(max(np.float32(pixels[3 * at + band]), low), high)
+            cell = np.int32(cell * side + np.int32((level + half) * gain))
+        cells[at] = cell
     return cells
 
 

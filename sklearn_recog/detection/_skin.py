@@ -18,6 +18,7 @@ from .._core import (
     StrOptions,
     fit_method,
     for_tables,
+    frozen,
     per_image,
     public,
     read_label_maps,
@@ -180,7 +181,7 @@ class SkinDetector(TransformerMixin, ImageEstimator):
         """
         batch = self._batch(X)
         mark = partial(_mark, self._mapper(), self.threshold_)
-        return batch.pack(batch.map(mark, channels="rgb"))
+        return batch.pack(batch.map_sources(partial(_on_colours, mark)))
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Give each pixel its probability of being skin.
@@ -195,7 +196,7 @@ class SkinDetector(TransformerMixin, ImageEstimator):
             One float32 map an image, in the form of `X`.
         """
         batch = self._batch(X)
-        return batch.pack(batch.map(self._mapper(), channels="rgb"))
+        return batch.pack(batch.map_sources(partial(_on_colours, self._mapper())))
 
     def transform(self, X: Any) -> np.ndarray:
         """Give the maps of `predict_proba`.
@@ -245,8 +246,19 @@ class SkinDetector(TransformerMixin, ImageEstimator):
         return tags
 
 
+def _read_colours(source: Source) -> np.ndarray:
+    """Bytes stay bytes: making floats of them would take as long as the rest."""
+    pixels = source.pixels()
+    is_ready = source.is_8_bit(pixels) and pixels.shape[2:] == (3,)
+    return frozen(pixels if is_ready else source.convert(pixels, "rgb"))
+
+
+def _on_colours(function: Callable, source: Source) -> np.ndarray:
+    return function(_read_colours(source))
+
+
 def _read_pair(source: Source, entry: Any) -> tuple[np.ndarray, np.ndarray]:
-    image = source.read("rgb")
+    image = _read_colours(source)
     name = f"the mask of {source.name}"
     masks = read_label_maps(entry, image.shape, name)
     if len(masks) > 1:

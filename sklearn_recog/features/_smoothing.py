@@ -5,14 +5,20 @@ import numpy as np
 from .._core import kernel
 
 
-def smooth(image: np.ndarray, sigma: float) -> np.ndarray:
-    """Blur each band of a float32 ``(H, W, C)`` image; return planes ``(C, H, W)``."""
+def gaussian_taps(sigma: float) -> np.ndarray:
+    """The weights from the centre outwards, to four deviations."""
     offsets = np.arange(int(4 * sigma + 0.5) + 1)
     taps = np.exp(-0.5 * (offsets / (sigma or 1)) ** 2)
-    taps /= 2 * taps.sum() - taps[0]
+    return taps / (2 * taps.sum() - taps[0])
+
+
+def smooth(image: np.ndarray, sigma: float) -> np.ndarray:
+    """Blur each band of a float32 ``(H, W, C)`` image; return planes ``(C, H, W)``."""
     height, width, n_bands = image.shape
     planes = np.empty((n_bands, height, width), dtype=np.float32)
-    _convolve(image.reshape(height, -1), taps.astype(np.float32), planes)
+    _convolve(
+        image.reshape(height, -1), gaussian_taps(sigma).astype(np.float32), planes
+    )
     return planes
 
 

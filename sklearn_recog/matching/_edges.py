@@ -2,7 +2,9 @@
 
 import numpy as np
 
-# Canny's upper threshold in scikit-image's units, for a step of one grey level blurred
+from ._canny import canny
+
+# Canny's upper threshold for a step of one grey level blurred
 # by a Gaussian of unit width: Sobel's gain of 8 times the Gaussian's peak.
 _STEP_RESPONSE = 8 / np.sqrt(2 * np.pi)
 # A drawing has less than this share of its ink inside solid 3 x 3 blocks.
@@ -23,10 +25,8 @@ def find_edges(
         if (bright | dark).all():
             return _drawn_edges(bright, dark)
 
-    from skimage.feature import canny  # slow to import
-
     upper = threshold * _STEP_RESPONSE / np.hypot(sigma, 0.7)
-    return canny(image, sigma, upper / 2, upper, mode="nearest")
+    return canny(image, sigma, upper / 2, upper)
 
 
 def _drawn_edges(bright: np.ndarray, dark: np.ndarray) -> np.ndarray:

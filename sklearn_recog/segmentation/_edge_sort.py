@@ -90,7 +90,7 @@ def _deal(bits: np.ndarray, cursors: np.ndarray, keys: np.ndarray) -> None:
         some, count = bits[start : start + _EDGES_AT_ONCE], 0
         for index in range(len(some)):
             picked[np.uint64(count)] = index
-            count += np.uint32(some[index] - lightest) < span
+            count += int(np.uint32(some[index] - lightest) < span)
         for edge in picked[:count]:
             bucket = np.uint32(some[edge] >> 16)
             place = np.uint64(cursors[bucket])

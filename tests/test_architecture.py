@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import sklearn_recog
+from sklearn_recog._core import _compile
 
 PACKAGE = Path(sklearn_recog.__file__).parent
 BELOW = ["_core", "distance", "metrics", "features", "datasets", "_parts"]
@@ -82,7 +83,21 @@ import numba.core.caching, numpy
 def refuse(self):
     raise PermissionError
 numba.core.caching._CacheLocator.ensure_cache_path = refuse
-from sklearn_recog.segmentation._labels import raster_order
-print(raster_order(numpy.array([[5, 2, 5]])), type(raster_order._cache).__name__)
+from sklearn_recog.segmentation._labels import _renumber, raster_order
+print(raster_order(numpy.array([[5, 2, 5]])), type(_renumber._cache).__name__)
 """
     assert run(code) == "[[0 1 0]] NullCache"
+
+
+def test_a_cached_kernel_runs_without_importing_the_compiler(tmp_path, monkeypatch):
+    if not _compile._IS_TRIED:
+        pytest.skip("this numba is newer than those tried")
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    code = """
+import gc, sys, numpy
+from sklearn_recog.distance import distance_transform
+print(distance_transform(numpy.eye(2)).sum(), gc.isenabled())
+print("numba.np.arraymath" in sys.modules)
+"""
+    assert run(code).split() == ["2.0", "True", "True"]
+    assert run(code).split() == ["2.0", "True", "False"]

@@ -65,12 +65,18 @@ def paper():
         "faces": (96.4, ""),
         "airplanes": (90.2, 93.0),
     }
+    settings = PAPER, PAPER | {"descriptor": "gradient", "n_components": 15}
+    header = ("ours", "with gradients", "published, pre-scaled", "published, unscaled")
     print_table(
         "Caltech in the paper's configuration, % correct at equal error",
-        ("", "ours", "published, pre-scaled", "published, unscaled"),
+        ("", *header),
         (
-            (c, f"{equal_error(c, **PAPER):.1f}", *published.get(c, ("", "")))
-            for c in CATEGORIES
+            (
+                category,
+                *(f"{equal_error(category, **chosen):.1f}" for chosen in settings),
+                *published.get(category, ("", "")),
+            )
+            for category in CATEGORIES
         ),
     )
 

@@ -5,6 +5,7 @@ from sklearn.utils._param_validation import HasMethods, Interval, Options, StrOp
 
 from ._batch import Batch, gather, object_array
 from ._blocks import Block, map_blocks
+from ._channels import Channels, to_channels
 from ._compile import frozen, kernel
 from ._estimator import (
     MEMORY_CONSTRAINT,
@@ -14,15 +15,7 @@ from ._estimator import (
     public,
 )
 from ._files import naming
-from ._intensity import (
-    BYTE_LEVELS,
-    Channels,
-    Levels,
-    guess_levels,
-    rescale,
-    stated_levels,
-    to_channels,
-)
+from ._intensity import BYTE_LEVELS, Levels, guess_levels, rescale, stated_levels
 from ._memory import Remembered
 from ._parallel import Workers, in_other_process, parallel_map, with_progress
 from ._resize import resize, resize_points, scaled_shape, shrink_factor

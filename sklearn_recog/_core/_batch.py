@@ -8,8 +8,9 @@ from typing import Any, Literal
 import numpy as np
 from scipy import sparse
 
+from ._channels import Channels
 from ._files import Picture
-from ._intensity import Channels, Levels
+from ._intensity import Levels
 from ._memory import Remembered
 from ._parallel import Workers, parallel_map
 from ._source import Source, is_channels_first

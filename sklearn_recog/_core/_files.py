@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 from PIL import ExifTags, Image, ImageFile, ImageOps, UnidentifiedImageError
 
-from ._intensity import guess_levels, over_white
+from ._channels import over_white
+from ._intensity import guess_levels
 
 MAX_PIXELS = 150_000_000
 

@@ -6,17 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from ._channels import Channels, luma, to_channels
 from ._files import Picture, check_size, naming, opened, read_picture
-from ._intensity import (
-    BYTE_LEVELS,
-    Channels,
-    Levels,
-    extremes,
-    guess_levels,
-    luma,
-    rescale,
-    to_channels,
-)
+from ._intensity import BYTE_LEVELS, Levels, extremes, guess_levels, rescale
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,7 +17,7 @@ def canny(image: np.ndarray, sigma: float, low: float, high: float) -> np.ndarra
     kinds = np.zeros(image.shape, np.uint8)
     blurred = _blur(frozen(image), gaussian_taps(sigma))
     _mark_ridges(blurred, np.float32(low), np.float32(high), kinds)
-    _follow_ridges(kinds.ravel(), kinds.shape[1])
+    _follow_ridges(kinds.ravel(), image.shape[1])
     return kinds == _EDGE
 
 

@@ -7,7 +7,7 @@ from scipy import sparse
 
 from .._core import kernel
 from ._adjacency import region_adjacency
-from ._labels import region_means
+from ._labels import region_sums
 
 MAX_AFFINITIES = 200_000_000
 
@@ -21,12 +21,13 @@ def superpixel_affinities(
     are balanced by pixels and not by the number of superpixels.
     """
     pairs, _, pair_of_crack = region_adjacency(nodes)
-    means = region_means(colours, nodes)
+    sums = region_sums(colours, nodes)
+    means = sums[:, 1:] / sums[:, :1]
     gaps = np.linalg.norm(means[pairs[:, 0]] - means[pairs[:, 1]], axis=1)
     likeness = np.maximum(np.exp(-np.minimum(gaps / sigma_colour, 45)), floor)
     ties = np.bincount(pair_of_crack) * likeness
     own = np.arange(len(means), dtype=np.int32)
-    weights = np.concatenate([ties, ties, 4 * np.bincount(nodes.ravel())])
+    weights = np.concatenate([ties, ties, 4 * sums[:, 0]])
     rows = np.concatenate([pairs[:, 0], pairs[:, 1], own])
     cols = np.concatenate([pairs[:, 1], pairs[:, 0], own])
     return sparse.csr_array((weights.astype(np.float32), (rows, cols)))

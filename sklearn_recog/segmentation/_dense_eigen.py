@@ -5,7 +5,7 @@ SciPy's LAPACK holds it throughout, so only the tridiagonal step is left to that
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import eigh_tridiagonal
+from scipy.linalg import lapack
 
 from .._core import kernel
 from ._coarsening import Graph
@@ -14,15 +14,17 @@ from ._coarsening import Graph
 def lowest_of_dense(
     graph: Graph | sparse.csr_array, degrees: np.ndarray, count: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """`count` eigenvalues and vectors ``(n, count)``; the constant's value is -1."""
+    """`count` eigenvalues, at least two, and D-orthonormal vectors ``(n, count)``."""
     roots = np.sqrt(degrees)
     mirrors, *bands = _reduce_laplacian(graph.indptr, graph.indices, graph.data, roots)
-    values, vectors = eigh_tridiagonal(
-        *bands, select="i", select_range=(0, count - 1), check_finite=False
-    )
-    rows = np.ascontiguousarray(vectors.T)
+    # Eigenvalues 2 to `count`, by index. eigh_tridiagonal's checks would cost more.
+    _, values, *blocks, _ = lapack.dstebz(*bands, 2, 0, 0, 2, count, 0, "B")
+    values = values[: count - 1]
+    order = np.argsort(values)
+    rows = lapack.dstein(*bands, values, *blocks)[0].T[order]
     _reflect_back(mirrors, rows)
-    return values, (rows / roots).T
+    constant = np.full(len(roots), degrees.sum() ** -0.5)
+    return np.append(0, values[order]), np.vstack([constant, rows / roots]).T
 
 
 @kernel

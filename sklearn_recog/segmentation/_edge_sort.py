@@ -111,8 +111,9 @@ def sort_bucket(keys: np.ndarray, spare: np.ndarray) -> None:
                 rank += spare[other] < spare[index]
             keys[rank] = spare[index]
     else:
-        _sort_by_byte(keys, 32, spare)
-        _sort_by_byte(spare[: len(keys)], 40, keys)
+        # Plain numbers would each get a compiled version of their own.
+        _sort_by_byte(keys, np.int64(32), spare)
+        _sort_by_byte(spare[: len(keys)], np.int64(40), keys)
 
 
 @kernel

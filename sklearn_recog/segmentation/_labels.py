@@ -5,19 +5,22 @@ import numpy as np
 from .._core import frozen, kernel
 
 
-@kernel
 def raster_order(labels: np.ndarray) -> np.ndarray:
-    """Renumber a contiguous map of labels >= 0 as 0..k-1 by first appearance."""
-    flat = labels.ravel()
-    number = np.full(flat.max() + 1, -1, dtype=np.int32)
-    ordered = np.empty(flat.size, dtype=np.int32)
+    """Renumber a map of labels >= 0 as int32 0..k-1 by first appearance."""
+    numbers = np.full(int(labels.max()) + 1, -1, dtype=np.int32)
+    ordered = np.empty(labels.shape, dtype=np.int32)
+    _renumber(labels.ravel(), numbers, ordered.ravel())
+    return ordered
+
+
+@kernel
+def _renumber(labels: np.ndarray, numbers: np.ndarray, ordered: np.ndarray) -> None:
     count = 0
-    for pixel in range(flat.size):
-        if number[flat[pixel]] < 0:
-            number[flat[pixel]] = count
+    for pixel in range(len(labels)):
+        if numbers[labels[pixel]] < 0:
+            numbers[labels[pixel]] = count
             count += 1
-        ordered[pixel] = number[flat[pixel]]
-    return ordered.reshape(labels.shape)
+        ordered[pixel] = numbers[labels[pixel]]
 
 
 def region_means(image: np.ndarray, labels: np.ndarray) -> np.ndarray:

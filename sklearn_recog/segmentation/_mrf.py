@@ -1,6 +1,5 @@
 """Segmentation by a Markov random field, solved with graph cuts."""
 
-import warnings
 from collections import defaultdict
 from functools import partial
 from numbers import Integral, Real
@@ -28,7 +27,6 @@ from ._colour_models import MAX_SAMPLES, Model, fit_model, spread
 from ._labels import raster_order
 from ._potts import mean_square_step, potts_energy
 from ._random_field import (
-    UNMARKED,
     Field,
     auto_settings,
     class_variance,
@@ -39,8 +37,8 @@ from ._random_field import (
     refine_models,
     remoteness,
 )
+from ._seeds import MAX_CLASSES, as_marks, classes_of, read_seeds
 
-MAX_CLASSES = 128
 _DEFAULT_CLUSTERS = 4
 
 
@@ -243,7 +241,7 @@ class MRFSegmenter(Segmenter):
         for by_class in batch.map_sources(sample, per_image(y, len(batch))):
             for label, colours in by_class.items():
                 found[label].append(colours)
-        self.classes_ = _classes_of(np.array(list(found), dtype=np.int64), "y")
+        self.classes_ = classes_of(np.array(list(found), dtype=np.int64), "y")
         if not found:
             raise ValueError("y labels no pixel: all of it is -1.")
         n_bands = max(part.shape[1] for parts in found.values() for part in parts)
@@ -293,7 +291,7 @@ class MRFSegmenter(Segmenter):
     ) -> tuple[Field, list[Model], np.ndarray | None]:
         image = source.read("bands")
         if seeds is not None:
-            seeds = _read_seeds(seeds, image.shape, f"the seeds of {source.name}")
+            seeds = read_seeds(seeds, image.shape, f"the seeds of {source.name}")
         with naming(source.name):
             return self._pose(image, seeds)
 
@@ -301,13 +299,13 @@ class MRFSegmenter(Segmenter):
         self, image: np.ndarray, seeds: np.ndarray | None
     ) -> tuple[Field, list[Model], np.ndarray | None]:
         """One image's field, colour models and labels; clusters have no labels."""
-        marked = _classes_of(np.empty(0) if seeds is None else seeds, "the seeds")
+        marked = classes_of(np.empty(0) if seeds is None else seeds, "the seeds")
         known = self.classes_
         if known is not None and len(marked) < 2 and np.isin(marked, known).all():
             image = _with_bands(image, self.colour_models_[0][0].shape[1])
-            field = self._field(image, self.class_variance_, _marks(seeds, known))
+            field = self._field(image, self.class_variance_, as_marks(seeds, known))
             return field, self.colour_models_, known
-        marks = _marks(seeds, marked) if len(marked) else None
+        marks = as_marks(seeds, marked) if len(marked) else None
         if marks is None:
             count = self.n_clusters
             samples = cluster_colours(
@@ -353,49 +351,10 @@ def _each(seeds: Any, batch: Batch) -> list:
     return per_image(seeds, len(batch), "seeds")
 
 
-def _read_seeds(entry: Any, shape: tuple[int, ...], name: str) -> np.ndarray:
-    maps = read_label_maps(entry, shape, name)
-    if len(maps) > 1:
-        raise ValueError(f"{name} must be one map; got {len(maps)}.")
-    if maps.dtype.kind == "u":
-        raise ValueError(
-            f"{name} are of type {maps.dtype}, which cannot hold -1, the value of an "
-            "unmarked pixel. If 0 means unmarked, pass seeds.astype(int) - 1."
-        )
-    if maps.min() > UNMARKED:
-        warnings.warn(
-            f"{name} mark every pixel, so they are the result; give unmarked pixels "
-            "the value -1.",
-            stacklevel=2,
-        )
-    return maps[0]
-
-
-def _classes_of(labels: np.ndarray, name: str) -> np.ndarray:
-    classes = np.unique(labels[labels != UNMARKED])
-    if len(classes) > MAX_CLASSES:
-        raise ValueError(
-            f"Found {len(classes)} labels in {name}; the limit is {MAX_CLASSES}. "
-            "Labels must be classes, not numbered regions, in a lossless format."
-        )
-    if not np.array_equal(classes, classes.astype(np.int32)):
-        raise ValueError(f"The labels in {name} must fit in 32 bits.")
-    return classes.astype(np.int32)
-
-
-def _marks(seeds: np.ndarray | None, classes: np.ndarray) -> np.ndarray | None:
-    """Replace the labels in `seeds` by their indices in `classes`."""
-    if seeds is None:
-        return None
-    marks, marked = np.full(seeds.shape, UNMARKED, dtype=np.int16), seeds != UNMARKED
-    marks[marked] = np.searchsorted(classes, seeds[marked])
-    return marks
-
-
 def _sample_classes(count: int, source: Source, entry: Any) -> dict[int, np.ndarray]:
     image, name = source.read("bands"), f"the labels of {source.name}"
     maps = read_label_maps(entry, image.shape, name)
-    classes = _classes_of(maps, name).tolist()
+    classes = classes_of(maps, name).tolist()
     return dict(
         zip(classes, colours_by_class(image, maps, classes, count), strict=True)
     )

@@ -6,7 +6,7 @@ from PIL import Image
 from skimage.measure import label
 
 from sklearn_recog import FelzenszwalbSegmenter, RegionMergingSegmenter
-from sklearn_recog._core._intensity import luma
+from sklearn_recog._core._channels import luma
 from sklearn_recog.datasets import load_bsds500, make_region_scenes
 from sklearn_recog.segmentation import _region_merging
 

@@ -12,7 +12,7 @@ from ._source import Source
 
 _PIXELS_PER_BLOCK = 2**20
 _MOST_ARRAYS_PER_BLOCK = 256
-_PICTURES_PER_BLOCK = 16
+_PICTURES_PER_BLOCK, _FEWEST_BLOCKS = 16, 16
 
 
 class Block(NamedTuple):
@@ -68,9 +68,11 @@ def map_blocks(function: Callable[[Block], Any], batch: Batch) -> Iterator[Any]:
     The blocks do not depend on ``n_jobs``, so neither does rounding.
     """
     first = batch.items[0]
-    size = _PICTURES_PER_BLOCK
+    # A few large images must still make enough blocks to share out.
+    size = min(_PICTURES_PER_BLOCK, len(batch) // _FEWEST_BLOCKS + 1)
     if isinstance(first, np.ndarray):
-        size = min(_PIXELS_PER_BLOCK // (first.size + 1) + 1, _MOST_ARRAYS_PER_BLOCK)
+        fitting = _PIXELS_PER_BLOCK // (first.size + 1) + 1
+        size = max(size, min(fitting, _MOST_ARRAYS_PER_BLOCK))
     blocks = [
         Block(batch.items[start : start + size], start, batch.levels)
         for start in range(0, len(batch), size)

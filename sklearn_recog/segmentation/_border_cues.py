@@ -114,7 +114,8 @@ def _compare_sides(
     return distances
 
 
-@kernel(fastmath=True)
+# With fastmath this rounds otherwise once cached, and training magnifies that.
+@kernel
 def _add_sample(total: np.ndarray, cells: np.ndarray, row: float, col: float) -> None:
     """Add the bilinear blend of the cells around a place."""
     row = min(max(row, 0.0), cells.shape[0] - 1.0)

@@ -5,7 +5,7 @@ SciPy's LAPACK holds it throughout, so only the tridiagonal step is left to that
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import lapack
+from scipy.linalg import eigh_tridiagonal, lapack
 
 from .._core import kernel
 from ._coarsening import Graph
@@ -18,10 +18,15 @@ def lowest_of_dense(
     roots = np.sqrt(degrees)
     mirrors, *bands = _reduce_laplacian(graph.indptr, graph.indices, graph.data, roots)
     # Eigenvalues 2 to `count`, by index. eigh_tridiagonal's checks would cost more.
-    _, values, *blocks, _ = lapack.dstebz(*bands, 2, 0, 0, 2, count, 0, "B")
+    _, values, *blocks, failed = lapack.dstebz(*bands, 2, 0, 0, 2, count, 0, "B")
     values = values[: count - 1]
+    if not failed:
+        columns, failed = lapack.dstein(*bands, values, *blocks)
+    if failed:  # inverse iteration can stall on equal eigenvalues, where QR does not
+        values, columns = eigh_tridiagonal(*bands, lapack_driver="stev")
+        values, columns = values[1:count], columns[:, 1:count]
     order = np.argsort(values)
-    rows = lapack.dstein(*bands, values, *blocks)[0].T[order]
+    rows = columns.T[order]
     _reflect_back(mirrors, rows)
     constant = np.full(len(roots), degrees.sum() ** -0.5)
     return np.append(0, values[order]), np.vstack([constant, rows / roots]).T

@@ -160,3 +160,16 @@ def test_an_oversized_pixel_graph_is_refused():
 def test_bsds_covering(data):
     X, y = load_bsds500(data / "bsds500", "val", return_X_y=True)
     assert NormalizedCutSegmenter().fit(X).score(X[::4], y[::4]) > 0.52
+
+
+@pytest.mark.parametrize("routine", ["dstebz", "dstein"])
+def test_what_lapack_reports_as_failed_is_solved_again(monkeypatch, routine):
+    graph, solve = random_graph((10, 12))[1], getattr(linalg.lapack, routine)
+    expected = lowest_eigenpairs(graph, 3)
+
+    def fail(*arguments):
+        return *(0 * result for result in solve(*arguments)[:-1]), 1
+
+    monkeypatch.setattr(linalg.lapack, routine, fail)
+    for found, wanted in zip(lowest_eigenpairs(graph, 3), expected, strict=True):
+        np.testing.assert_allclose(found, wanted, atol=1e-8)

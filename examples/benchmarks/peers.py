@@ -1,4 +1,4 @@
-"""For each estimator, the fastest library code that does its job on a colour image."""
+"""For each estimator, short library code that does a like job on a colour image."""
 
 from functools import partial
 
@@ -16,6 +16,8 @@ def grey(image, max_pixels=np.inf):
 
 
 def scaled(image, factor):
+    if factor == 1:
+        return image  # OpenCV would copy it, on the peer's clock
     return cv2.resize(image, None, None, factor, factor, cv2.INTER_AREA)
 
 
